@@ -69,9 +69,10 @@ pub use runtime::{
 };
 pub use vocabulary::{
     AgentId, AgentRunResult, Api, AttemptOutcome, CallId, Dollars, Event, Failure, Fallback, FallbackKind, Fingerprint,
-    HarnessId, HostError, InvalidModelRef, Media, Message, ModelRef, Part, PlanStep, ProfileId, ProviderId, Reason,
-    Reasoning, Role, Secret, SessionId, SessionKey, Signature, Skip, Spend, Status, StepUsage, Tags, Target, TenantId,
-    Timestamp, ToolCall, ToolResult, TraceEntry, TurnError, TurnId, UnknownReason, Usage,
+    HarnessId, HostError, InvalidModelRef, Media, Message, ModelRef, OpenState, OpenTurn, Part, PendingCall, PlanStep,
+    ProfileId, ProviderId, Reason, Reasoning, Role, Secret, SessionId, SessionKey, Signature, Skip, Spend, Status,
+    StepUsage, Tags, Target, TenantId, Timestamp, ToolCall, ToolResult, TraceEntry, TurnError, TurnId, UnknownReason,
+    Usage,
 };
 
 /// The built-in harness, and the way to teach it another model API.
@@ -91,9 +92,10 @@ pub mod store {
     pub use crate::{
         adapters::store::MemoryStore,
         host::{
-            Eviction, EvictionWatcher, Query, ReadFrom, Retention, SessionLock, Store, StoreError, StoredSession, Write,
+            Eviction, EvictionWatcher, ListedSession, Listing, Page, Query, ReadFrom, Retention, SessionLock,
+            SignalWatcher, Store, StoreError, StoredSession, Write,
         },
-        vocabulary::{Pause, PauseKey, PauseScope, Receipt, SessionState},
+        vocabulary::{Pause, PauseKey, PauseScope, Receipt, SessionState, Signal},
     };
 }
 

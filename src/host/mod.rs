@@ -12,6 +12,7 @@ pub use credentials::{Credential, CredentialSource, Profile};
 pub use guard::{DenyPatterns, InvalidPattern, ToolGuard, Verdict};
 pub use hooks::{Classifier, Compactor, FallbackGuard, Observer, StepGuard};
 pub use store::{
-    Eviction, EvictionWatcher, Query, ReadFrom, Retention, SessionLock, Store, StoreError, StoredSession, Write,
+    Eviction, EvictionWatcher, ListedSession, Listing, Page, Query, ReadFrom, Retention, SessionLock, SignalWatcher,
+    Store, StoreError, StoredSession, Write,
 };
 pub use tool::{Invocation, ResultMiddleware, Tool, ToolOutput};

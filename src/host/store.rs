@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    ops::Range,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -7,7 +8,8 @@ use std::{
 use async_trait::async_trait;
 
 use crate::vocabulary::{
-    Failure, Fingerprint, HostError, Message, Pause, PauseKey, Reason, Receipt, SessionKey, SessionState, Timestamp,
+    Failure, Fingerprint, HostError, Message, Pause, PauseKey, Reason, Receipt, SessionKey, SessionState, Signal,
+    Timestamp,
 };
 
 /// Keeps transcripts, session state, idempotency receipts and pauses.
@@ -16,8 +18,8 @@ use crate::vocabulary::{
 /// dropped before it completes.
 ///
 /// A caller's clock may be wrong. Take from its `now` only how long its own record is to live, and
-/// count that on a clock of the store's. A store that wraps another should also pass on
-/// [`now`](Self::now) and [`watch_evictions`](Self::watch_evictions).
+/// count that on a clock of the store's. A store that wraps another should also pass on the methods
+/// that have defaults. One that leaves them out runs and resumes turns, but cannot list, recover or signal them.
 ///
 /// With the feature `testing`, `testing::check_store` checks an implementation against this contract.
 #[async_trait]
@@ -64,6 +66,80 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
     /// does nothing, which suits a store that never evicts.
     fn watch_evictions(&self, watcher: Weak<dyn EvictionWatcher>) {
         let _ = watcher;
+    }
+
+    /// Whether its data outlives this process. If so, a runtime that shuts down hands its turns over in good time.
+    fn is_durable(&self) -> bool {
+        false
+    }
+
+    /// Lists the sessions that have messages or a state, in the byte order of their names.
+    async fn list_sessions(&self, listing: Listing<'_>) -> Result<Vec<ListedSession>, StoreError> {
+        let _ = listing;
+        Err(StoreError::Unsupported("list sessions"))
+    }
+
+    /// Takes up to `most` sessions whose [turn is due](SessionState::turn_due) and whose lock has no live holder,
+    /// and makes each due again only after `time`, or when its state is next written.
+    ///
+    /// Count the time from [`Write::now`] to the due time on your own clock. Turns that are not due must cost
+    /// this call nothing. Concurrent calls get different sessions.
+    async fn claim_due_turns(&self, most: usize, time: Duration) -> Result<Vec<SessionKey>, StoreError> {
+        let _ = (most, time);
+        Err(StoreError::Unsupported("find the turns that are due"))
+    }
+
+    /// Passes `signal`, within about a second, to the [watchers](Self::watch_signals) of each handle that holds or
+    /// awaits the session's lock. Returns whether the lock has a live holder; if not, nothing is passed on or kept.
+    async fn signal(&self, session: &SessionKey, signal: &Signal) -> Result<bool, StoreError> {
+        let _ = (session, signal);
+        Err(StoreError::Unsupported("reach a turn in another process"))
+    }
+
+    /// Tells `watcher`, for as long as it lives, of each signal that reaches this handle or a clone.
+    fn watch_signals(&self, watcher: Weak<dyn SignalWatcher>) {
+        let _ = watcher;
+    }
+}
+
+/// Hears of signals. See [`Store::watch_signals`].
+pub trait SignalWatcher: Send + Sync + 'static {
+    /// Takes one signal. It must not block.
+    fn signalled(&self, session: &SessionKey, signal: &Signal);
+}
+
+/// Which sessions [`Store::list_sessions`] is asked for. A session's *name* is the `Display` form of its key.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Listing<'a> {
+    /// What each name starts with. It is plain text, and no pattern.
+    pub prefix: &'a str,
+    /// Only the sessions whose names come after this one's.
+    pub after: Option<&'a SessionKey>,
+    /// Only the sessions that have an [open turn](SessionState::turn_due).
+    pub only_open: bool,
+    /// How many are wanted. Fewer means that there are no more.
+    pub most: usize,
+}
+
+/// One session of a listing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListedSession {
+    /// The session.
+    pub key: SessionKey,
+    /// Its state. A damaged one is given as the default, so that the session can be found and reset.
+    pub state: SessionState,
+    /// How long ago it was last written.
+    pub idle: Duration,
+    /// Whether its lock has a live holder.
+    pub is_locked: bool,
+}
+
+impl ListedSession {
+    /// A session with these fields.
+    pub fn new(key: SessionKey, state: SessionState, idle: Duration, is_locked: bool) -> Self {
+        Self { key, state, idle, is_locked }
     }
 }
 
@@ -117,6 +193,26 @@ pub struct Query {
     /// Where the part of the transcript that is needed starts. A store that leaves out what is before says so in
     /// [`StoredSession::skipped`]; one that ignores this is correct too, but slower on long sessions.
     pub from: ReadFrom,
+    /// The only messages that are needed, in place of those of `from`. A store that ignores this is correct too.
+    pub page: Option<Page>,
+}
+
+/// A run of messages, counted back from a place in the transcript.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Page {
+    /// It ends before the message that has this many before it, or with the transcript.
+    pub before: usize,
+    /// It has at most this many messages.
+    pub most: usize,
+}
+
+impl Page {
+    /// Its places in a transcript of this length.
+    pub fn places(self, length: usize) -> Range<usize> {
+        let end = self.before.min(length);
+        end.saturating_sub(self.most)..end
+    }
 }
 
 /// The first message of a transcript that a reader needs.
@@ -150,7 +246,7 @@ pub struct StoredSession {
     pub state: SessionState,
     /// The transcript, oldest first; empty if it was not asked for.
     pub messages: Arc<Vec<Message>>,
-    /// How many messages of the transcript come before those. It is at most what [`Query::from`] allows.
+    /// How many messages of the transcript come before those. It is at most what the query allows.
     pub skipped: usize,
     /// The receipt that was asked for. An expired one may be left out. Pass it through
     /// [`Receipt::with_remaining`], so that no wrong clock makes a live one look expired.
@@ -180,7 +276,8 @@ pub struct Write<'a> {
     pub unnamed: bool,
 }
 
-/// When a store forgets sessions. It spares those that are locked or have a live [`Receipt`].
+/// When a store forgets sessions. It spares those that are locked, or have a live [`Receipt`] or an
+/// [open turn](SessionState::turn_due).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retention {
@@ -233,6 +330,9 @@ pub enum StoreError {
     /// The store cannot be reached or written.
     #[error("the store is unavailable: {0}")]
     Unavailable(HostError),
+    /// The store does not implement one of the methods of [`Store`] that have defaults.
+    #[error("this store cannot {0}")]
+    Unsupported(&'static str),
 }
 
 impl From<StoreError> for Failure {

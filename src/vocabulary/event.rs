@@ -48,7 +48,7 @@ pub enum Event {
 }
 
 /// Where an attempt runs.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Target {
     /// The provider and model.

@@ -14,6 +14,7 @@ mod secret;
 mod session;
 mod time;
 mod tool_spec;
+mod unfinished;
 mod usage;
 
 pub(crate) use context::{Checkpoint, Content, ContextMemory, ModelNotes, TokenCount, Withheld};
@@ -35,5 +36,7 @@ pub use time::Timestamp;
 pub(crate) use time::{Clock, millis};
 pub(crate) use tool_spec::Effect;
 pub use tool_spec::ToolSpec;
+pub(crate) use unfinished::{Answer, Approval, JournalNote, Order, Reported, RequestKey, StepNote, TurnRecord};
+pub use unfinished::{OpenState, OpenTurn, PendingCall, Signal};
 pub(crate) use usage::Bill;
 pub use usage::{Dollars, Spend, StepUsage, Usage};

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AgentRunResult, ContextMemory, Fingerprint, HarnessId, ModelRef, Reason, SessionId, TenantId, Timestamp, TurnId,
+    TurnRecord,
 };
 
 /// A session and the tenant that owns it.
@@ -31,6 +32,19 @@ impl SessionKey {
     /// The name within the tenant.
     pub fn id(&self) -> &SessionId {
         &self.id
+    }
+
+    /// The key whose `Display` form is `name`, if there is one.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let cron_name = name.strip_prefix("cron:");
+        let (tenant_length, rest) = cron_name.unwrap_or(name).split_once(':')?;
+        let (tenant, id) = rest.split_at_checked(tenant_length.parse().ok()?)?;
+        Some(Self { cron: cron_name.is_some(), ..Self::new(tenant, id.strip_prefix('/')?) })
+    }
+
+    /// Whether this is the side session in which cron turns run.
+    pub fn is_cron(&self) -> bool {
+        self.cron
     }
 
     pub(crate) fn cron_lane(&self) -> Self {
@@ -78,12 +92,24 @@ pub struct SessionState {
     pub(crate) harness_skips: BTreeMap<HarnessId, HarnessSkip>,
     #[serde(skip_serializing_if = "ContextMemory::is_empty", deserialize_with = "ContextMemory::or_empty")]
     pub(crate) context: ContextMemory,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unfinished: Option<Box<TurnRecord>>,
+    /// The ids of the latest steering messages that a turn has taken.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) steered: Vec<Fingerprint>,
 }
 
 impl SessionState {
     /// How many of the transcript's oldest messages a checkpoint stands in for, so that a turn need not read them.
     pub fn checkpoint(&self) -> usize {
         self.context.read_from
+    }
+
+    /// When the session's open turn is due to be taken up; `None` if it has no open turn.
+    ///
+    /// A turn that is running counts as open and due, and only its lock keeps others away.
+    pub fn turn_due(&self) -> Option<Timestamp> {
+        self.unfinished.as_ref().and_then(|record| record.state.map(|_| record.due))
     }
 }
 

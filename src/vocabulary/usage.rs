@@ -111,7 +111,8 @@ pub struct StepUsage {
 }
 
 /// What a turn has used so far, over all its attempts and summaries.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Spend {
     /// The model requests that reported usage.

@@ -41,12 +41,7 @@ pub(super) fn erase_receipt(body: &[u8]) -> Option<String> {
 
 /// A session that is evicted, from its stored name and state. A damaged state names no threads.
 pub(super) fn decode_eviction(name: &[u8], named: bool, state: &[u8]) -> Option<Eviction> {
-    let name = str::from_utf8(name).ok()?;
-    let cron_name = name.strip_prefix("cron:");
-    let (tenant_length, rest) = cron_name.unwrap_or(name).split_once(':')?;
-    let (tenant, id) = rest.split_at_checked(tenant_length.parse().ok()?)?;
-    let session = SessionKey::new(tenant, id.strip_prefix('/')?);
-    let session = if cron_name.is_some() { session.cron_lane() } else { session };
+    let session = SessionKey::from_name(str::from_utf8(name).ok()?)?;
     Some(Eviction::new(session, named, decode("session", state).unwrap_or_default()))
 }
 

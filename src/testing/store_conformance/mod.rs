@@ -4,15 +4,18 @@ mod fixture;
 mod locks;
 mod pauses;
 mod sessions;
+mod turns;
 
 use std::{sync::Arc, time::Duration};
 
 pub use self::fixture::StoreFixture;
 use self::fixture::{Checked, Stores};
+use crate::host::StoreError;
 
 /// Runs the conformance suite that this crate's own stores pass. It takes a few seconds.
 ///
-/// Give it an empty store of its own: it writes sessions and clears all pauses.
+/// Give it an empty store of its own: it writes sessions and clears all pauses. The checks of a method that has a
+/// default are left out while it answers [`StoreError::Unsupported`].
 ///
 /// ```
 /// use remount::{store::MemoryStore, testing::check_store};
@@ -34,6 +37,7 @@ pub async fn check_store(fixture: impl StoreFixture) {
     run!(
         sessions::an_unknown_session_is_empty,
         sessions::a_read_leaves_out_no_more_than_it_may,
+        sessions::a_page_holds_the_messages_that_it_names,
         sessions::records_come_back_unchanged,
         sessions::a_write_changes_only_what_it_names,
         sessions::clearing_comes_first_and_keeps_receipts,
@@ -55,7 +59,15 @@ pub async fn check_store(fixture: impl StoreFixture) {
         locks::waiters_are_served_in_order,
         locks::dropping_a_lock_frees_the_session,
         locks::a_dropped_waiter_blocks_nobody,
+        turns::sessions_are_listed_in_order_and_by_page,
+        turns::a_listing_tells_open_turns_and_locks,
+        turns::a_due_turn_is_claimed_once_and_comes_due_again,
+        turns::a_wrong_clock_moves_no_due_time,
+        turns::concurrent_claims_share_the_turns,
+        turns::signals_reach_the_holder_in_order,
     );
+    let check = turns::a_dead_holders_turn_comes_due(&stores, &fixture);
+    run("turns::a_dead_holders_turn_comes_due", check).await;
     let check = locks::a_dead_holder_is_replaced_and_fenced(&stores, &fixture);
     run("locks::a_dead_holder_is_replaced_and_fenced", check).await;
 
@@ -65,7 +77,7 @@ pub async fn check_store(fixture: impl StoreFixture) {
 
 async fn run(name: &str, check: impl Future<Output = Checked>) {
     match tokio::time::timeout(Duration::from_secs(120), check).await {
-        Ok(Ok(())) => {}
+        Ok(Ok(()) | Err(StoreError::Unsupported(_))) => {}
         Ok(Err(error)) => panic!("store check {name} failed: {error}"),
         Err(_) => panic!("store check {name} hung"),
     }

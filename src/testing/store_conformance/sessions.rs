@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::fixture::{Checked, MONTH, StoreFixture, Stores, abandon_after, in_an_hour, now, say, texts, write_nothing};
 use crate::{
-    host::{Query, ReadFrom, Store, StoreError, StoredSession, Write},
+    host::{Page, Query, ReadFrom, Store, StoreError, StoredSession, Write},
     vocabulary::{
         Fingerprint, HarnessId, Media, Message, NativeThread, Part, Reasoning, Receipt, Role, SessionKey, SessionState,
         Signature, Timestamp, ToolCall, ToolResult, TurnId, Usage, millis,
@@ -32,7 +32,7 @@ fn everything(receipt: &Receipt) -> Query {
     Query { messages: true, receipt: Some(receipt.key), ..Query::default() }
 }
 
-async fn write_once(store: &dyn Store, session: &SessionKey, write: Write<'_>) -> Checked {
+pub(super) async fn write_once(store: &dyn Store, session: &SessionKey, write: Write<'_>) -> Checked {
     let mut lock = store.lock(session).await?;
     lock.write(write).await?;
     lock.release().await;
@@ -54,9 +54,23 @@ pub(super) async fn a_read_leaves_out_no_more_than_it_may(stores: &Stores) -> Ch
     for from in
         [ReadFrom::Start, ReadFrom::Checkpoint, ReadFrom::Place(1), ReadFrom::Place(6), ReadFrom::Place(usize::MAX)]
     {
-        let found = stores.b.read(&session, Query { messages: true, receipt: None, from }).await?;
+        let found = stores.b.read(&session, Query { messages: true, from, ..Query::default() }).await?;
         assert!(found.skipped <= from.place(&state), "{from:?} must not skip {} messages", found.skipped);
         assert_eq!(Some(&found.messages[..]), append.get(found.skipped..), "`skipped` must count what is left out");
+    }
+    Ok(())
+}
+
+pub(super) async fn a_page_holds_the_messages_that_it_names(stores: &Stores) -> Checked {
+    let session = "paged".into();
+    let append: Vec<_> = (0..6).map(|place| Message::user(place.to_string())).collect();
+    write_once(&*stores.a, &session, Write { append: &append, ..write_nothing() }).await?;
+    for (before, most) in [(usize::MAX, 2), (4, 3), (2, 9), (0, 1), (3, 0), (usize::MAX, usize::MAX)] {
+        let page = Page { before, most };
+        let found = stores.b.read(&session, Query { messages: true, page: Some(page), ..Query::default() }).await?;
+        let (given, wanted) = (found.skipped..found.skipped + found.messages.len(), page.places(append.len()));
+        assert!(given.start <= wanted.start && wanted.end <= given.end, "{page:?} must not give only {given:?}");
+        assert_eq!(Some(&found.messages[..]), append.get(given), "`skipped` must count what is left out");
     }
     Ok(())
 }

@@ -1,3 +1,4 @@
+mod open_turns;
 mod session;
 mod sessions;
 mod size;
@@ -6,6 +7,7 @@ use std::{
     fmt,
     hash::RandomState,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -16,8 +18,11 @@ use tokio::sync::OwnedMutexGuard;
 use self::sessions::{EVICTION_STEPS, Sessions};
 use super::watchers::Watchers;
 use crate::{
-    host::{EvictionWatcher, Query, Retention, SessionLock, Store, StoreError, StoredSession, Write},
-    vocabulary::{Clock, Pause, PauseKey, SessionKey, Timestamp},
+    host::{
+        EvictionWatcher, ListedSession, Listing, Query, Retention, SessionLock, SignalWatcher, Store, StoreError,
+        StoredSession, Write,
+    },
+    vocabulary::{Clock, Pause, PauseKey, SessionKey, Signal, Timestamp},
 };
 
 /// Keeps everything in this process's memory, and loses it on exit. This is the default store.
@@ -42,6 +47,7 @@ struct Shared {
     pauses: Mutex<LinkedHashMap<PauseKey, (Pause, Timestamp), RandomState>>,
     clock: Clock,
     watchers: Watchers,
+    signal_watchers: Watchers<dyn SignalWatcher>,
 }
 
 impl Shared {
@@ -72,7 +78,8 @@ impl MemoryStore {
         let retention = Retention::default().with_max_sessions(Self::DEFAULT_MAX_UNNAMED).for_unnamed_only();
         let clock = Clock::new();
         let sessions = Mutex::new(Sessions::new(retention, Self::DEFAULT_MAX_BYTES, clock));
-        Self(Arc::new(Shared { sessions, pauses: Mutex::default(), clock, watchers: Watchers::default() }))
+        let (watchers, signal_watchers) = Default::default();
+        Self(Arc::new(Shared { sessions, pauses: Mutex::default(), clock, watchers, signal_watchers }))
     }
 
     /// Replaces the retention of this store and its clones. The [bound in bytes](Self::with_max_bytes) still holds.
@@ -83,7 +90,7 @@ impl MemoryStore {
 
     /// Bounds the estimated size of the sessions in this store and its clones. `usize::MAX` lifts the bound.
     ///
-    /// Locked sessions and live idempotency keys are never evicted. While they alone pass the bound, new
+    /// Locked sessions, open turns and live idempotency keys are never evicted. While they alone pass the bound, new
     /// turns are refused.
     pub fn with_max_bytes(self, bytes: usize) -> Self {
         self.0.sessions.lock().max_bytes = bytes;
@@ -158,6 +165,26 @@ impl Store for MemoryStore {
     fn watch_evictions(&self, watcher: Weak<dyn EvictionWatcher>) {
         self.0.watchers.add(watcher);
     }
+
+    async fn list_sessions(&self, listing: Listing<'_>) -> Result<Vec<ListedSession>, StoreError> {
+        Ok(self.0.sessions.lock().list(listing))
+    }
+
+    async fn claim_due_turns(&self, most: usize, time: Duration) -> Result<Vec<SessionKey>, StoreError> {
+        Ok(self.0.sessions.lock().claim_due_turns(most, time))
+    }
+
+    async fn signal(&self, session: &SessionKey, signal: &Signal) -> Result<bool, StoreError> {
+        let is_locked = self.0.sessions.lock().is_locked(session);
+        if is_locked {
+            self.0.signal_watchers.pass_on(session, signal);
+        }
+        Ok(is_locked)
+    }
+
+    fn watch_signals(&self, watcher: Weak<dyn SignalWatcher>) {
+        self.0.signal_watchers.add(watcher);
+    }
 }
 
 /// An entry in a session's queue, given up on drop whether or not it reached the front.
@@ -186,7 +213,7 @@ impl SessionLock for MemoryLock {
         self.ticket.store.change_sessions(|sessions| {
             if needs_room && !sessions.make_room(!write.unnamed) {
                 let cause = format!(
-                    "running turns and live idempotency keys fill the memory store's {} bytes: \
+                    "unfinished turns and live idempotency keys fill the memory store's {} bytes: \
                      raise `MemoryStore::with_max_bytes`, or use a durable store",
                     sessions.max_bytes
                 );

@@ -1,20 +1,24 @@
 //! The sessions, their queues and their eviction.
 //!
-//! Eviction takes the oldest session of a [`List`]. One that is locked leaves all lists until it is
-//! released, and one with a receipt moves to [`List::Keyed`] until its last receipt expires. Either then
+//! Eviction takes the oldest session of a [`List`]. One that is locked or has an open turn leaves all lists
+//! until that ends, and one with a receipt moves to [`List::Keyed`] until its last receipt expires. Either then
 //! returns as the oldest of its list. So no operation has to search past the sessions that are spared.
 
 use std::{
     collections::{BTreeMap, HashMap},
     hash::RandomState,
     sync::Arc,
+    time::Duration,
 };
 
 use hashlink::LinkedHashSet;
 
-use super::session::{Expiry, Session};
+use super::{
+    open_turns::OpenTurns,
+    session::{Expiry, Session},
+};
 use crate::{
-    host::{Eviction, Query, Retention, StoredSession, Write},
+    host::{Eviction, ListedSession, Listing, Query, Retention, StoredSession, Write},
     vocabulary::{Clock, Fingerprint, Message, SessionKey, SessionState, Timestamp},
 };
 
@@ -33,6 +37,7 @@ pub(super) struct Sessions {
     expiries: BTreeMap<Expiry, (SessionKey, Fingerprint)>,
     receipts_written: u64,
     queues: HashMap<SessionKey, Queue>,
+    open_turns: OpenTurns,
     /// Not yet reported.
     evictions: Vec<Eviction>,
     /// Stands for every empty transcript, to save allocating one.
@@ -82,6 +87,7 @@ impl Sessions {
             expiries: BTreeMap::new(),
             receipts_written: 0,
             queues: HashMap::new(),
+            open_turns: OpenTurns::default(),
             evictions: Vec::new(),
             no_messages: Arc::default(),
         }
@@ -112,10 +118,48 @@ impl Sessions {
         });
         let state = session.map(|session| session.state().clone()).unwrap_or_default();
         let all = session.filter(|_| query.messages).map_or(&self.no_messages, Session::messages);
-        let skipped = query.from.place(&state).min(all.len());
+        let places = query.page.map_or(query.from.place(&state).min(all.len())..all.len(), |it| it.places(all.len()));
+        let skipped = places.start;
         // A reader that shared a long transcript would make the next write copy all of it.
-        let messages = if skipped == 0 { all.clone() } else { Arc::new(all[skipped..].to_vec()) };
+        let messages = if places.len() == all.len() { all.clone() } else { Arc::new(all[places].to_vec()) };
         StoredSession { state, messages, skipped, receipt }
+    }
+
+    pub(super) fn is_locked(&self, key: &SessionKey) -> bool {
+        self.queues.contains_key(key)
+    }
+
+    pub(super) fn list(&self, listing: Listing<'_>) -> Vec<ListedSession> {
+        let after = listing.after.map(SessionKey::to_string);
+        // Only the first names are kept, so a page takes one pass and no memory beyond its own.
+        let mut first = BTreeMap::new();
+        for (key, entry) in &self.entries {
+            let state = entry.session.state();
+            if (entry.session.messages().is_empty() && *state == SessionState::default())
+                || (listing.only_open && state.turn_due().is_none())
+            {
+                continue;
+            }
+            let name = key.to_string();
+            if name.starts_with(listing.prefix) && after.as_ref().is_none_or(|after| name > *after) {
+                first.insert(name, (key, entry));
+                if first.len() > listing.most {
+                    first.pop_last();
+                }
+            }
+        }
+        let listed = |(key, entry): (&SessionKey, &Entry)| {
+            let idle = self.clock.now().since(entry.written);
+            ListedSession::new(key.clone(), entry.session.state().clone(), idle, self.is_locked(key))
+        };
+        first.into_values().map(listed).collect()
+    }
+
+    pub(super) fn claim_due_turns(&mut self, most: usize, time: Duration) -> Vec<SessionKey> {
+        let now = self.clock.now();
+        let claimed: Vec<_> = self.open_turns.due(now).filter(|key| !self.is_locked(key)).take(most).cloned().collect();
+        claimed.iter().for_each(|key| self.open_turns.set(key, Some(now + time)));
+        claimed
     }
 
     /// False if what cannot be evicted leaves no room for more sessions of this kind.
@@ -140,6 +184,7 @@ impl Sessions {
         entry.session.append(write.append);
         if let Some(state) = write.state {
             entry.session.replace_state(state.clone());
+            self.open_turns.set(key, state.turn_due().map(|due| now + due.since(write.now)));
         }
         if let Some(receipt) = write.receipt {
             self.receipts_written += 1;
@@ -199,7 +244,7 @@ impl Sessions {
     fn evict_oldest(&mut self, list: List) {
         let Some(key) = self.lists[list as usize].pop_front() else { return };
         let Some(mut entry) = self.take(&key) else { return };
-        if self.queues.contains_key(&key) {
+        if self.is_locked(&key) || entry.session.state().turn_due().is_some() {
             return self.put(&key, entry, None);
         } else if entry.session.has_receipts() && list != List::Keyed {
             return self.put(&key, entry, Some(List::Keyed));

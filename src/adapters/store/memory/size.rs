@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::vocabulary::{AgentRunResult, Media, Message, NativeThread, Part, SessionState, TraceEntry};
+use crate::vocabulary::{AgentRunResult, Media, Message, NativeThread, Part, SessionState, TraceEntry, TurnRecord};
 
 /// What the allocator and a reference count add to a block.
 const ALLOCATION: usize = 32;
@@ -16,7 +16,14 @@ pub(super) fn of_messages(messages: &[Message]) -> usize {
 
 pub(super) fn of_state(state: &SessionState) -> usize {
     let threads = state.threads.values().map(|thread| MAP_NODE * size_of::<NativeThread>() + of_text(&thread.handle));
-    state.user_model.as_deref().map_or(0, of_text) + threads.sum::<usize>()
+    let unfinished = state.unfinished.as_deref().map_or(0, of_record);
+    state.user_model.as_deref().map_or(0, of_text) + threads.sum::<usize>() + unfinished
+}
+
+fn of_record(record: &TurnRecord) -> usize {
+    let approvals =
+        record.approvals.iter().map(|approval| size_of_val(approval) + of_json(&approval.pending.arguments));
+    size_of_val(record) + of_text(&record.request) + of_messages(&record.steering) + approvals.sum::<usize>()
 }
 
 /// The messages count in full, since a result may outlive the transcript that shares them.
