@@ -1,5 +1,6 @@
 mod connecting;
 mod durability;
+mod erasure;
 mod faults;
 mod link;
 mod server;
@@ -73,6 +74,8 @@ impl Subject for Server {
                 end
               elseif kind == 'hash' and redis.call('HEXISTS', key, 'due') == 1 then
                 redis.call('HINCRBY', key, 'due', ARGV[1])
+              elseif key == 'remount:rewrite' then
+                redis.call('HINCRBY', key, 'next', ARGV[1])
               end
             end";
         self.command::<()>(&["EVAL", script, "0", &(-1000 * i128::from(seconds)).to_string()]);
@@ -97,7 +100,7 @@ async fn memory_levels_off() {
         server.pass(600).await;
         turn(&store, &n.to_string(), "hi").await;
     }
-    assert_eq!(server.keys(), ["remount:format", "remount:messages:7:default/29", "remount:recent"]);
+    assert_eq!(server.keys(), ["remount:format", "remount:messages:7:default/29", "remount:recent", "remount:rewrite"]);
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use std::{
 
 use redis::FromRedisValue;
 use remount::store::{RedisOptions, RedisStore};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 pub(super) struct Server {
@@ -68,6 +69,14 @@ impl Server {
         }
     }
 
+    /// Kills the child that the server has forked to rewrite its append-only file.
+    pub(super) fn kill_child(&self) {
+        let log = self.log();
+        let (_, rest) = log.rsplit_once("rewriting started by pid ").unwrap();
+        let child = Pid::from_raw(rest.lines().next().unwrap().parse().unwrap()).unwrap();
+        kill_process(child, Signal::KILL).unwrap();
+    }
+
     pub(super) fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
     }
@@ -85,6 +94,11 @@ impl Server {
         let mut keys: Vec<String> = self.command(&["KEYS", "*"]);
         keys.sort();
         keys
+    }
+
+    /// Whether the append-only file or the snapshot holds `text`.
+    pub(super) fn files_hold(&self, text: &str) -> bool {
+        Command::new("grep").args(["-rqsF", text]).arg(self.folder.path()).status().unwrap().code() != Some(1)
     }
 
     /// How many scripts the server has been asked to run.

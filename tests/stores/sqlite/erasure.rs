@@ -2,7 +2,7 @@
 
 use std::{fs, time::Duration};
 
-use remount::{Runtime, TurnRequest, store::Store, testing::StoreFixture};
+use remount::{Message, Runtime, TurnRequest, store::Store, testing::StoreFixture};
 
 use super::Home;
 use crate::{
@@ -46,6 +46,24 @@ async fn an_eviction_erases_the_text() {
     home.pass(3600).await;
     turn(&store, "other", "hi").await;
     assert!(!files_hold(&home, "private"));
+}
+
+/// Deleting rows has SQLite move their neighbours, and some versions leave copies of those behind.
+#[tokio::test]
+async fn a_reset_erases_messages_that_other_resets_have_moved() {
+    const SESSIONS: u32 = 50;
+    let home = Home::new();
+    let runtime = builder(home.open().await, answering("ok")).build().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..600 {
+        let session = random.u32(..SESSIONS);
+        let prompt = format!("private {session}. ").repeat(random.usize(2..70));
+        runtime.session(session.to_string()).append(&[Message::user(prompt)]).await.unwrap();
+    }
+    for session in 0..SESSIONS {
+        runtime.session(session.to_string()).reset().await.unwrap();
+        assert!(!files_hold(&home, &format!("private {session}.")), "{session}");
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 mod options;
 mod owner;
 mod receipts;
+mod rewrites;
 mod scripts;
 mod server;
 mod settings;
@@ -71,7 +72,9 @@ impl RedisStore {
     pub async fn connect_with(url: &str, options: RedisOptions) -> Result<Self, StoreError> {
         let server = Server::new(url, options)?;
         receipts::persist_all(&server).await?;
-        Ok(Self { owner: Arc::new(Owner::start(server)), watchers: Arc::default() })
+        let owner = Arc::new(Owner::start(server));
+        owner.rewrites.pay_now().await;
+        Ok(Self { owner, watchers: Arc::default() })
     }
 }
 
@@ -223,11 +226,16 @@ impl SessionLock for RedisLock {
             Some(receipt) => script.arg(receipt.key.to_string()).arg(millis(receipt.lifetime)).arg(receipt.body),
             None => script.arg("").arg("").arg(""),
         };
-        script.arg(erased.len()).arg(erased).arg(write.append);
+        script.arg(write.erase).arg(erased.len()).arg(erased).arg(write.append);
 
         let (outcome, evicted): (String, Vec<(Text, bool, Text)>) = server.run(&script).await?;
         let evictions = evicted.iter().filter_map(|(name, named, state)| decode_eviction(name, *named, state));
         self.watchers.tell(&evictions.collect::<Vec<_>>());
+        if write.erase {
+            self.ticket.rewrites().pay_now().await;
+        } else if !evicted.is_empty() {
+            self.ticket.rewrites().pay_soon();
+        }
         match &*outcome {
             "applied" => {}
             "lost" => return Err(StoreError::LockLost),

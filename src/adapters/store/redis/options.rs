@@ -10,6 +10,7 @@ pub struct RedisOptions {
     pub(super) durable: bool,
     pub(super) lease: Duration,
     pub(super) timeout: Duration,
+    pub(super) rewrite_interval: Duration,
     pub(super) root_certificates: Option<String>,
 }
 
@@ -21,6 +22,7 @@ impl Default for RedisOptions {
             durable: true,
             lease: Duration::from_secs(8),
             timeout: Duration::from_secs(5),
+            rewrite_interval: Duration::from_secs(60),
             root_certificates: None,
         }
     }
@@ -65,6 +67,14 @@ impl RedisOptions {
     /// The default is 5 seconds. It is held between 10 milliseconds and a day.
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout.clamp(Self::SHORTEST, Self::LONGEST);
+        self
+    }
+
+    /// The least time between two rewrites of the server's files, which take erased text out of them.
+    ///
+    /// The default is a minute. It is held between 10 milliseconds and a day.
+    pub fn with_rewrite_interval(mut self, interval: Duration) -> Self {
+        self.rewrite_interval = interval.clamp(Self::SHORTEST, Self::LONGEST);
         self
     }
 

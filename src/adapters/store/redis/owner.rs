@@ -14,7 +14,7 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{scripts, server::Server};
+use super::{rewrites::Rewrites, scripts, server::Server};
 use crate::{
     adapters::store::record::unique_id,
     host::StoreError,
@@ -26,14 +26,15 @@ const RENEWALS_PER_LEASE: u32 = 8;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const PING_LISTENER_AFTER: Duration = Duration::from_secs(30);
 
-/// The identity under which this open store holds locks. Its two tasks end when it is dropped.
+/// The identity under which this open store holds locks. Its tasks end when it is dropped.
 pub(super) struct Owner {
     shared: Arc<Shared>,
+    pub(super) rewrites: Arc<Rewrites>,
     _stop_tasks: DropGuard,
 }
 
 struct Shared {
-    server: Server,
+    server: Arc<Server>,
     id: i64,
     tickets: Mutex<Tickets>,
     abandoned: Notify,
@@ -51,6 +52,8 @@ struct Tickets {
 
 impl Owner {
     pub(super) fn start(server: Server) -> Self {
+        let server = Arc::new(server);
+        let rewrites = Arc::new(Rewrites::new(server.clone()));
         let shared = Arc::new(Shared {
             server,
             id: unique_id(),
@@ -61,7 +64,8 @@ impl Owner {
         let stop = CancellationToken::new();
         tokio::spawn(shared.clone().keep_lease(stop.clone()));
         tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().keep_listening()));
-        Self { shared, _stop_tasks: stop.drop_guard() }
+        tokio::spawn(stop.clone().run_until_cancelled_owned(rewrites.clone().keep_paying()));
+        Self { shared, rewrites, _stop_tasks: stop.drop_guard() }
     }
 
     pub(super) fn server(&self) -> &Server {
@@ -172,6 +176,10 @@ impl Ticket {
 
     pub(super) fn server(&self) -> &Server {
         self.owner.server()
+    }
+
+    pub(super) fn rewrites(&self) -> &Rewrites {
+        &self.owner.rewrites
     }
 
     pub(super) async fn give_up(mut self) {

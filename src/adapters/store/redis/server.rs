@@ -80,6 +80,17 @@ impl Server {
         self.call(|mut connection| async move { script.invoke_async(&mut connection).await }).await
     }
 
+    /// Runs one command that no script or transaction may hold. The inner error is the server's refusal.
+    pub(super) async fn command<T: FromRedisValue>(&self, words: &[&str]) -> Result<RedisResult<T>, StoreError> {
+        self.call(|mut connection| async move {
+            match redis::Cmd::new().arg(words).query_async(&mut connection).await {
+                Err(error) if needs_new_connection(&error) => Err(error),
+                reply => Ok(reply),
+            }
+        })
+        .await
+    }
+
     /// Runs the commands that `add` gives, in one step. `T` is a tuple of their replies.
     pub(super) async fn read<T: FromRedisValue>(&self, add: impl FnOnce(&mut Pipeline)) -> Result<T, StoreError> {
         let mut pipeline = redis::pipe();

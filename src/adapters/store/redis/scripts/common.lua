@@ -2,7 +2,7 @@
 -- Every script may be sent again after a lost reply, and then has no further effect.
 
 local prefix = ARGV[1]
-local leases, writes = prefix .. 'leases', prefix .. 'writes'
+local leases, writes, rewrite = prefix .. 'leases', prefix .. 'writes', prefix .. 'rewrite'
 
 --- How many records of a kind one call may evict. It adds at most one.
 local EVICTION_STEPS = 8
@@ -26,6 +26,11 @@ local function write_even_if_full()
   redis.call('UNLINK', prefix .. 'nothing')
 end
 
+--- Records that the server's files hold text which is gone from its memory.
+local function owe_rewrite()
+  redis.call('HINCRBY', rewrite, 'erased', 1)
+end
+
 ---@param ticket string `owner:number`
 ---@return string
 local function owner_of(ticket)
@@ -36,6 +41,14 @@ end
 ---@param ticket string
 local function evictions_field(ticket)
   return ticket .. ':evicted'
+end
+
+--- That field holds the state of each session, which may have a summary in it.
+---@param ticket string
+local function forget_evictions(ticket)
+  if redis.call('HDEL', writes, evictions_field(ticket)) == 1 then
+    owe_rewrite()
+  end
 end
 
 ---@param owner string
@@ -51,7 +64,8 @@ local function remove_ticket(ticket, session)
   local queue, owner = prefix .. 'queue:' .. session, owner_of(ticket)
   local was_first = redis.call('LINDEX', queue, 0) == ticket
   redis.call('LREM', queue, 1, ticket)
-  redis.call('HDEL', writes, ticket, evictions_field(ticket))
+  redis.call('HDEL', writes, ticket)
+  forget_evictions(ticket)
   redis.call('HDEL', prefix .. 'tickets:' .. owner, ticket)
   if redis.call('EXISTS', prefix .. 'tickets:' .. owner) == 0 then
     redis.call('ZREM', leases, owner)

@@ -18,6 +18,8 @@ scripts! {
     WRITE = ["sessions.lua", "write.lua"],
     PERSIST_RECEIPTS = ["sessions.lua", "persist_receipts.lua"],
     SWAP_PAUSE = ["swap_pause.lua"],
+    CLAIM_REWRITE = ["claim_rewrite.lua"],
+    NOTE_REWRITE = ["note_rewrite.lua"],
     CLEAR_PAUSES = ["clear_pauses.lua"],
 }
 

@@ -102,6 +102,7 @@ local function evict_due(max_named_idle)
     else
       table.insert(evicted, { name, is_unnamed(name) and 0 or 1, redis.call('HGET', record, 'state') or '' })
       remove_session(name)
+      owe_rewrite()
     end
   end
   return evicted

@@ -7,8 +7,9 @@ local serial, acknowledged = tonumber(ARGV[5]), tonumber(ARGV[6])
 local max_idle, max_sessions, unnamed_only = tonumber(ARGV[7]), tonumber(ARGV[8]), ARGV[9] == '1'
 local leaves_unnamed, clear, state, empty_state = ARGV[10] == '1', ARGV[11] == '1', ARGV[12], ARGV[13]
 local key, receipt_lifetime, receipt = ARGV[14], tonumber(ARGV[15]), ARGV[16]
-local FIRST_ERASED = 18
-local first_message = FIRST_ERASED + 2 * ARGV[17]
+local is_reset = ARGV[17] == '1'
+local FIRST_ERASED = 19
+local first_message = FIRST_ERASED + 2 * ARGV[18]
 
 local record, messages, expiries = keys_of(session)
 local max_named_idle = not unnamed_only and max_idle or nil
@@ -43,6 +44,9 @@ local stays_unnamed = leaves_unnamed and (is_empty(session) or is_unnamed(sessio
 redis.call('HSET', writes, ticket, serial)
 if clear then
   redis.call('UNLINK', messages)
+end
+if is_reset then
+  owe_rewrite()
 end
 for at = FIRST_ERASED, first_message - 1, 2 do
   redis.call('SET', receipt_key(ARGV[at], session), ARGV[at + 1], 'XX', 'KEEPTTL')
@@ -84,6 +88,6 @@ local evicted = evict_due(max_named_idle)
 if #evicted > 0 then
   redis.call('HSET', writes, evictions_field(ticket), cmsgpack.pack(evicted))
 else
-  redis.call('HDEL', writes, evictions_field(ticket))
+  forget_evictions(ticket)
 end
 return { 'applied', evicted }
