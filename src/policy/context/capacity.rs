@@ -1,5 +1,7 @@
 //! How much one model can be sent, from what is configured and what its provider has shown.
 
+use std::cell::LazyCell;
+
 use crate::vocabulary::{ModelNotes, ModelRef, TokenCount};
 
 /// The room that is kept for a reply whose cap is not known, and the most that is kept for any.
@@ -13,15 +15,15 @@ const TELLING_REQUEST: usize = 1000;
 const LARGEST_RATIO: usize = 4;
 
 /// What the configuration and the request say about one candidate.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct ModelLimits {
     pub(crate) model: ModelRef,
     pub(crate) window: Option<u32>,
     /// The host's or the operator's own limit on the messages.
     pub(crate) budget: Option<u32>,
     pub(crate) output_cap: Option<u32>,
-    /// The tokens of the instructions and tools.
-    pub(crate) overhead: usize,
+    /// The tokens of the instructions and tools. Most models without a window never need them.
+    pub(crate) overhead: LazyCell<usize, Box<dyn FnOnce() -> usize + Send>>,
     /// False under `maxCompactions: 0`.
     pub(crate) shrinks_for_window: bool,
 }
@@ -66,7 +68,7 @@ impl Capacity {
         let in_window = self.window().filter(|_| self.limits.shrinks_for_window).map(|window| {
             let window = window as usize;
             let reply = self.limits.output_cap.map_or(USUAL_REPLY, |cap| cap as usize).min(LONGEST_REPLY);
-            self.to_estimate(window - reply.min(window / 4) - window / 10).saturating_sub(self.limits.overhead)
+            self.to_estimate(window - reply.min(window / 4) - window / 10).saturating_sub(*self.limits.overhead)
         });
         let in_budget = self.limits.budget.map(|budget| self.to_estimate(budget as usize));
         [in_window, in_budget, self.squeezed_to].into_iter().flatten().min()
@@ -74,7 +76,7 @@ impl Capacity {
 
     /// The provider's tokens for a request with messages of this size.
     pub(super) fn request_tokens(&self, size: usize) -> usize {
-        let size = size + self.limits.overhead;
+        let size = size + *self.limits.overhead;
         match self.notes.count {
             Some(TokenCount { estimated, counted }) if estimated >= TELLING_REQUEST => scale(size, counted, estimated),
             Some(TokenCount { estimated, counted }) => size + counted.saturating_sub(estimated),
@@ -101,7 +103,7 @@ impl Capacity {
 
     /// Learns from the provider's own count of a request with messages of this size.
     pub(super) fn counted(&mut self, size: usize, tokens: usize) {
-        let estimated = size + self.limits.overhead;
+        let estimated = size + *self.limits.overhead;
         let counted = tokens.min(estimated.saturating_mul(LARGEST_RATIO));
         // Each change is a write to the session, so small ones are let go.
         if counted.abs_diff(self.request_tokens(size)) > counted / 20 {

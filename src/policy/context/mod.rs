@@ -1,5 +1,6 @@
 //! Makes every request fit its model. It shapes a view, and never the stored transcript.
 
+mod bounded;
 mod capacity;
 mod conversation;
 mod estimate;
@@ -7,6 +8,7 @@ mod shrink;
 mod summary;
 mod trim;
 mod views;
+mod withheld;
 
 pub(crate) use capacity::ModelLimits;
 pub(crate) use estimate::estimate_overhead;

@@ -5,29 +5,26 @@ use std::{ops::Range, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    bounded::push_within,
     capacity::{Capacity, ModelLimits},
     conversation::Conversation,
     estimate::estimate_tokens,
     shrink::{Shrunk, shrink},
     summary::{fit_lead, summary_message},
     trim::has_files,
+    withheld,
 };
 use crate::{
     policy::retries::reunite_retries,
-    vocabulary::{
-        AgentRunResult, Checkpoint, Content, ContextMemory, Failure, Message, Reason, Role, TurnId, Withheld,
-    },
+    vocabulary::{AgentRunResult, Checkpoint, ContextMemory, Failure, Message, Reason, TurnId},
 };
 
 const MOST_CHECKPOINTS: usize = 4;
 const MOST_MODELS: usize = 16;
-const MOST_WITHHELD: usize = 256;
 /// A history that has lost more than this is too long for a model of which nothing is known.
 const UNLIKELY_WINDOW: u64 = 200_000;
 /// The tokens of a note or a short summary. A compaction must save more than that.
 const NOTE: usize = 64;
-/// A shorter prompt is not what overflowed a window.
-const LONG_PROMPT: usize = 1000;
 
 /// The end of a transcript, as far back as it has been read.
 #[derive(Debug, Clone, Default)]
@@ -180,6 +177,10 @@ impl Views {
         }
     }
 
+    pub(crate) fn candidate(&self) -> usize {
+        self.models.last().map_or(0, |model| model.candidate)
+    }
+
     pub(crate) fn view(&self) -> View {
         self.models.last().map(|model| model.view.clone()).unwrap_or_default()
     }
@@ -254,7 +255,7 @@ impl Views {
 
     /// The compaction that a view of this size needs, if it needs one. `Err` if no request could fit.
     pub(crate) fn compaction(&self, size: usize, own: &[Message]) -> Result<Option<Compaction>, Failure> {
-        let Some(ModelView { capacity, checkpoint, .. }) = self.models.last() else { return Ok(None) };
+        let Some(ModelView { capacity, checkpoint, omitted_tokens, .. }) = self.models.last() else { return Ok(None) };
         let Some(room) = capacity.room().filter(|room| size > *room) else { return Ok(None) };
         let conversation = self.conversation(own);
         let mut shrunk = self.shrink(room, own);
@@ -263,10 +264,8 @@ impl Views {
         new.hid_a_secret |=
             conversation.range(checkpoint.from..new.from.max(new.prompt)).any(|message| message.redacted);
         let full = |places| conversation.range(places).map(|message| estimate_tokens([&message])).sum::<usize>();
-        let shown =
-            estimate_tokens(&conversation.view(&Checkpoint { lead: Vec::new(), has_gap: false, ..new.clone() }));
-        let before = checkpoint.omitted_tokens + estimate_tokens(&conversation.view(checkpoint)) as u64;
-        new.omitted_tokens = before.saturating_sub((shown + estimate_tokens(&checkpoint.lead)) as u64);
+        let shown = shrunk.size + estimate_tokens(&checkpoint.lead);
+        new.omitted_tokens = (omitted_tokens + size as u64).saturating_sub(shown as u64);
 
         // What is too much for one request has often been summarised for a smaller model already.
         let furthest =
@@ -289,8 +288,8 @@ impl Views {
         checkpoint.map(|checkpoint| before_prompt.view(checkpoint)).unwrap_or_default()
     }
 
-    /// Applies the compaction. True if the session keeps it, which it does only if it makes the request fit.
-    pub(crate) fn compact(&mut self, compaction: Compaction, lead: Lead, own: &[Message]) -> bool {
+    /// Applies the compaction. The session keeps it only if it makes the request fit.
+    pub(crate) fn compact(&mut self, compaction: Compaction, lead: Lead, own: &[Message]) {
         let Shrunk { mut checkpoint, size, for_summary, for_history } = compaction.shrunk;
         let mut for_lead = for_summary.unwrap_or(compaction.room.saturating_sub(size));
         if matches!(lead, Lead::Unchanged | Lead::PartialSummary(_)) && !compaction.to_summarize.is_empty() {
@@ -310,16 +309,15 @@ impl Views {
         }
         checkpoint.has_gap |= fit_lead(&mut checkpoint.lead, for_lead);
         self.show(&checkpoint, own);
-        let Some(model) = self.models.last_mut().filter(|_| for_summary.is_some()) else { return false };
+        let Some(model) = self.models.last_mut().filter(|_| for_summary.is_some()) else { return };
         model.checkpoint = checkpoint.clone();
         // The places of a retry's own messages are not those that they have in the store.
         if model.capacity.limit().is_none() || (self.retried.is_some() && checkpoint.from >= checkpoint.prompt) {
-            return false;
+            return;
         }
         self.memory.read_from = checkpoint.start();
         self.memory.checkpoints.retain(|older| older.limit > checkpoint.limit || older.from > checkpoint.from);
         push_within(&mut self.memory.checkpoints, checkpoint, MOST_CHECKPOINTS);
-        true
     }
 
     fn shrink(&self, room: usize, own: &[Message]) -> Shrunk {
@@ -382,51 +380,8 @@ impl Views {
         if let Some(before) = self.before_gap.take().filter(|_| result.error.is_some()) {
             (self.memory.checkpoints, self.memory.read_from) = (before.checkpoints, before.read_from);
         }
-        let (own, question) = (&*result.messages, result.messages.first().and_then(Message::question));
-        let last_step = own.iter().rev().filter(|it| !it.is_interrupted()).take_while(|it| it.role() == Role::Tool);
-        let results: Vec<_> =
-            last_step.flat_map(Message::results).map(|it| Content::Result(it.call_id.clone())).collect();
-        let spoiled = match result.stop_reason.filter(|_| result.error.is_some()) {
-            Some(Reason::ContentPolicy) if results.is_empty() => vec![Content::Prompt],
-            Some(Reason::ContentPolicy) => results,
-            Some(Reason::ContextOverflow) if own.len() == 1 && estimate_tokens(own) > LONG_PROMPT => {
-                vec![Content::Prompt]
-            }
-            Some(Reason::BadRequest) if own.iter().any(has_files) => vec![Content::Files],
-            _ => Vec::new(),
-        };
-        let mut withheld: Vec<_> =
-            spoiled.into_iter().map(|content| Withheld { turn: question.cloned(), content }).collect();
-        if result.error.is_some() && result.stop_reason == Some(Reason::ContentPolicy) {
-            withheld.extend(self.widen_search().into_iter().map(|turn| Withheld { turn, content: Content::Turn }));
-        } else if result.error.is_none() && !result.tags.safe_mode {
-            self.memory.withheld.retain(|earlier| earlier.turn.as_ref() != question);
-            if self.models.last().is_some_and(|model| model.hides_old_files) {
-                let with_files = self.history.messages.iter().filter(|message| has_files(message));
-                withheld
-                    .extend(with_files.map(|it| Withheld { turn: it.question().cloned(), content: Content::Files }));
-            }
-        }
-        for withheld in withheld {
-            if !self.memory.withheld.contains(&withheld) {
-                push_within(&mut self.memory.withheld, withheld, MOST_WITHHELD);
-            }
-        }
-    }
-
-    /// The earlier turns to withhold after one more filtered turn. If the turns just before it are withheld
-    /// already, the cause may be older: twice as many go, and once there are no more, the summary.
-    fn widen_search(&mut self) -> Vec<Option<TurnId>> {
-        let mut turns: Vec<_> = self.history.messages.iter().rev().map(Message::question).collect();
-        turns.dedup();
-        let withheld = || self.memory.withheld.iter().filter(|it| it.content != Content::Files);
-        let run = turns.iter().take_while(|turn| withheld().any(|it| it.turn.as_ref() == **turn)).count();
-        if run > 0 && run == turns.len() {
-            for checkpoint in &mut self.memory.checkpoints {
-                (checkpoint.lead, checkpoint.has_gap) = (Vec::new(), true);
-            }
-        }
-        turns.into_iter().take((2 * run).min(MOST_WITHHELD / 2)).map(Option::<&TurnId>::cloned).collect()
+        let hid_old_files = self.models.last().is_some_and(|model| model.hides_old_files);
+        withheld::learn(&mut self.memory, result, &self.history.messages, hid_old_files);
     }
 
     /// What the session is to remember now.
@@ -439,10 +394,4 @@ impl Views {
         }
         &self.memory
     }
-}
-
-/// Adds the item, and drops the oldest beyond `most`.
-fn push_within<T>(items: &mut Vec<T>, item: T, most: usize) {
-    items.push(item);
-    items.drain(..items.len().saturating_sub(most));
 }

@@ -81,7 +81,9 @@ pub(super) async fn read_history(
     Range { start, end }: Range<usize>,
 ) -> Result<History, StoreError> {
     let StoredSession { mut messages, skipped, .. } = read(core, request, None, ReadFrom::Place(start)).await?;
-    Arc::make_mut(&mut messages).truncate(end.saturating_sub(skipped));
+    if let Some(wanted) = messages.get(..end.saturating_sub(skipped)).filter(|wanted| wanted.len() < messages.len()) {
+        messages = Arc::new(wanted.to_vec());
+    }
     Ok(History { base: skipped, messages })
 }
 

@@ -1,6 +1,6 @@
 //! Makes each request of a turn fit. It does the reading and asking that the pure `Views` call for.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -17,7 +17,8 @@ use crate::{
 /// Writes what stands in for the messages that leave a view.
 #[async_trait]
 pub(super) trait Summarizer: Send + Sync {
-    /// The lead, and what it cost. `history` is what the model has been shown before the prompt.
+    /// The lead, and what it cost. `history` is what the model has been shown before the prompt, if the
+    /// host has a compactor to rewrite it.
     async fn lead(&self, compaction: &Compaction, history: Vec<Message>, candidate: usize) -> (Lead, Option<Bill>);
 }
 
@@ -32,7 +33,6 @@ pub(super) struct Fitter {
 
 struct State {
     views: Views,
-    candidate: usize,
     is_safe_mode: bool,
     /// The size of the messages of the latest request, if it was needed.
     sent: Option<usize>,
@@ -48,14 +48,14 @@ impl Fitter {
         turn: Option<Arc<SharedTurn>>,
         summarizer: Option<Box<dyn Summarizer>>,
     ) -> Self {
-        let state = Mutex::new(State { views, candidate: 0, is_safe_mode: false, sent: None, summaries: None });
+        let state = Mutex::new(State { views, is_safe_mode: false, sent: None, summaries: None });
         Self { core: core.clone(), request: request.clone(), turn, summarizer, state }
     }
 
     /// The view for an attempt's first request.
     pub(super) async fn begin(&self, choice: &Choice, route: &Route) -> Result<Fitted, Failure> {
         let mut opened = self.with(|state, own| {
-            (state.candidate, state.is_safe_mode) = (choice.candidate, choice.kind == Some(FallbackKind::SafeMode));
+            state.is_safe_mode = choice.kind == Some(FallbackKind::SafeMode);
             state.views.select(choice.candidate, choice.kind == Some(FallbackKind::Compaction), || self.limits(route));
             if state.is_safe_mode {
                 state.views.open_bare(own);
@@ -99,14 +99,18 @@ impl Fitter {
 
     fn limits(&self, route: &Route) -> ModelLimits {
         let policy = self.request.policy();
-        let tools = self.core.hooks.toolbox.catalog.specs().iter();
-        let tools = tools.filter(|tool| policy.tools.allows(route.model(), tool.name()));
+        let (shared, model) = (self.request.context.policy.clone(), route.model().clone());
+        let catalog = self.core.hooks.toolbox.catalog.clone();
+        let overhead = move || {
+            let tools = catalog.specs().iter().filter(|tool| shared.tools.allows(&model, tool.name()));
+            estimate_overhead(shared.prompt_layers(), tools)
+        };
         ModelLimits {
             model: route.model().clone(),
             window: route.context_window(),
             budget: policy.context_budget().into_iter().chain(route.context_tokens).min(),
             output_cap: route.max_tokens(),
-            overhead: estimate_overhead(policy.prompt_layers(), tools),
+            overhead: LazyCell::new(Box::new(overhead)),
             shrinks_for_window: self.request.snapshot.config.failover().max_compactions > 0,
         }
     }
@@ -114,7 +118,9 @@ impl Fitter {
     async fn compact(&self, compaction: Compaction) -> Result<(), Failure> {
         let (lead, bill) = match self.summarizer.as_ref().filter(|_| compaction.for_summary().is_some()) {
             Some(summarizer) => {
-                let (history, candidate) = self.with(|state, _| (state.views.shown_history(), state.candidate));
+                let (history, candidate) = self.with(|State { views, .. }, _| {
+                    (if self.core.compactor.is_some() { views.shown_history() } else { Vec::new() }, views.candidate())
+                });
                 summarizer.lead(&compaction, history, candidate).await
             }
             None => (Lead::Unchanged, None),

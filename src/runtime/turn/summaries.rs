@@ -70,8 +70,7 @@ impl Summarizer for Summaries {
                 }
                 (None, None) => (None, None),
             };
-        let is_blank = |lead: &Lead| matches!(lead, Lead::Summary(text) if text.trim().is_empty());
-        (lead.filter(|lead| !is_blank(lead)).unwrap_or(Lead::Unchanged), bill)
+        (lead.unwrap_or(Lead::Unchanged), bill)
     }
 }
 
@@ -120,7 +119,8 @@ impl Summaries {
         let max_tokens = max_tokens?;
         let summary =
             self.within(time, async { compactor.summarize(&compaction.to_summarize, max_tokens, context).await });
-        Some(Lead::Summary(scrubber.scrub(&summary.await?).into_owned()))
+        let summary = summary.await.filter(|summary| !summary.trim().is_empty())?;
+        Some(Lead::Summary(scrubber.scrub(&summary).into_owned()))
     }
 
     async fn within<T>(&self, time: Duration, answer: impl Future<Output = Result<Option<T>, HostError>>) -> Option<T> {
