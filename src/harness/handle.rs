@@ -116,6 +116,12 @@ impl Attempt {
         self.state.sign_reasoning(signature.into())
     }
 
+    /// Reports that the reasoning which ends this step came before the rest, though it is reported after it.
+    #[cfg(feature = "builtin")]
+    pub(crate) fn note_late_reasoning(&self) {
+        self.state.note_late_reasoning();
+    }
+
     /// Reports that the step's next call stands here among its text and reasoning. Unmarked calls come last.
     pub fn mark_call(&self) -> Result<(), Failure> {
         self.state.mark_call()

@@ -292,6 +292,22 @@ async fn blocks_go_back_in_the_order_in_which_they_came() {
 }
 
 #[tokio::test]
+async fn claudes_thinking_after_its_call_stays_there() {
+    let block = |block| event(json!({"type": "content_block_start", "content_block": block}));
+    let stream = [
+        block(json!({"type": "text"})),
+        text(MESSAGES, "Wait."),
+        call(MESSAGES, 1, "{}"),
+        block(json!({"type": "thinking", "thinking": "", "signature": "s1"})),
+    ];
+    let rig = Rig::raw(MESSAGES, stream.concat() + &finish(MESSAGES, "stop"));
+    answer(&rig.run().await);
+    let body = rig.body(1);
+    let kinds: Vec<_> = body["messages"][1]["content"].as_array().unwrap().iter().map(|block| &block["type"]).collect();
+    assert_eq!(kinds, ["text", "tool_use", "thinking"]);
+}
+
+#[tokio::test]
 async fn a_chat_signature_that_comes_after_the_text_and_the_calls_goes_back() {
     let sealed = json!([{"type": "reasoning.encrypted", "data": "sealed"}]);
     let stream = [text(CHAT, "Wait."), call(CHAT, 0, "{}"), delta(json!({"reasoning_details": sealed}))];

@@ -143,6 +143,11 @@ impl Step {
         }
     }
 
+    /// Says that the server tells of its reasoning only as it sums up, so that it belongs before the rest.
+    pub(super) fn note_late_reasoning(&self) {
+        self.attempt.note_late_reasoning();
+    }
+
     pub(super) fn has_calls(&self) -> bool {
         self.calls.as_ref().is_some_and(|calls| calls.len() > 0)
     }

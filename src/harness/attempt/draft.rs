@@ -23,6 +23,8 @@ pub(super) struct Draft {
     needs_break: bool,
     /// Reasoning and commentary that the host has not been sent.
     asides: VecDeque<(Aside, String)>,
+    /// Whether the reasoning at the end was reported late, and came before the rest.
+    has_late_reasoning: bool,
     redacted: bool,
 }
 
@@ -124,6 +126,11 @@ impl Draft {
         self.open_reasoning = None;
     }
 
+    #[cfg(feature = "builtin")]
+    pub(super) fn note_late_reasoning(&mut self) {
+        self.has_late_reasoning = true;
+    }
+
     /// A block stays open until it is signed, since some servers send the signature after the step's text.
     fn change_reasoning(&mut self, change: impl FnOnce(&mut Reasoning)) {
         let at = *self.open_reasoning.get_or_insert_with(|| {
@@ -205,7 +212,7 @@ impl Draft {
     /// Ends the step with these calls. Commentary stays only beside calls, where it is no answer.
     pub(super) fn take_message(&mut self, calls: Vec<ToolCall>, scrubber: &Scrubber) -> Message {
         self.scrub_from(0, scrubber);
-        let Self { blocks, text, mut redacted, .. } = take(self);
+        let Self { blocks, text, has_late_reasoning, mut redacted, .. } = take(self);
         let starts = blocks.iter().filter_map(|block| match block {
             Block::Text { from } => Some(*from).filter(|from| *from <= text.len()),
             _ => None,
@@ -227,8 +234,7 @@ impl Draft {
         }
         parts.extend(calls);
         parts.retain(|part| !matches!(part, Part::Text(text) if text.trim().is_empty()));
-        // Reasoning that a server sent only with its summing-up came before the rest all the same.
-        if !matches!(parts.first(), Some(Part::Reasoning(_))) {
+        if has_late_reasoning && !matches!(parts.first(), Some(Part::Reasoning(_))) {
             let late = parts.iter().rev().take_while(|part| matches!(part, Part::Reasoning(_))).count();
             parts.rotate_right(late);
         }

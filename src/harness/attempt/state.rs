@@ -293,6 +293,11 @@ impl AttemptState {
         Ok(())
     }
 
+    #[cfg(feature = "builtin")]
+    pub(crate) fn note_late_reasoning(&self) {
+        self.live.lock().draft.note_late_reasoning();
+    }
+
     pub(crate) fn mark_call(&self) -> Result<(), Failure> {
         self.output(BLOCK_BYTES)?.end_thinking().draft.mark_call();
         Ok(())

@@ -230,6 +230,7 @@ impl Decoder for ChatDecoder {
             && (*reasoning_content || !reasoning_details.is_empty() || !extra_content.is_empty())
             && let Ok(echo) = serde_json::to_string(&self.echo)
         {
+            step.note_late_reasoning();
             step.sign_reasoning(&echo);
         }
     }

@@ -282,6 +282,10 @@ impl ResponsesDecoder {
                     self.messages.sum_up(Phase::of(&item.phase), &text, &mut commentaries, step);
                 }
                 "reasoning" if has_reasoning => {}
+                "reasoning" => {
+                    step.note_late_reasoning();
+                    self.close_item(item, Some(index), step)?;
+                }
                 "function_call" if has_calls => {}
                 _ => self.close_item(item, Some(index), step)?,
             }
