@@ -1,9 +1,9 @@
 //! The immutable plan that every attempt receives.
 
 mod delivery;
-#[cfg(feature = "builtin")]
-mod encoded;
 mod files;
+#[cfg(feature = "builtin")]
+mod last_body;
 mod outcome;
 mod schema;
 mod tools;
@@ -16,9 +16,9 @@ use std::sync::{
 };
 
 pub use delivery::Delivery;
-#[cfg(feature = "builtin")]
-pub(crate) use encoded::EncodedTexts;
 pub(crate) use files::FileTypes;
+#[cfg(feature = "builtin")]
+pub(crate) use last_body::{LastBody, Layout, Seam};
 pub use outcome::{Outcome, RunSummary};
 pub(crate) use tools::ToolCatalog;
 pub use tools::{SchemaLoss, ToolPlan};
@@ -56,7 +56,7 @@ pub struct RuntimePlan {
     /// Zero if the window is not known. The runtime sets it before each model request.
     pub(crate) room_for_reply: AtomicU32,
     #[cfg(feature = "builtin")]
-    pub(crate) encoded: EncodedTexts,
+    pub(crate) last_body: parking_lot::Mutex<LastBody>,
 }
 
 impl RuntimePlan {

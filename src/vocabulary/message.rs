@@ -147,6 +147,12 @@ impl Message {
         })
     }
 
+    /// Whether a model would be sent the same for both. It is quick for a message and its clone.
+    #[cfg(feature = "builtin")]
+    pub(crate) fn says_the_same(&self, other: &Self) -> bool {
+        self.role == other.role && (Arc::ptr_eq(&self.parts, &other.parts) || self.parts == other.parts)
+    }
+
     pub(crate) fn with_parts(&self, parts: impl IntoIterator<Item = Part>) -> Self {
         Self { parts: parts.into_iter().collect(), ..self.clone() }
     }

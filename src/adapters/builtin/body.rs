@@ -1,19 +1,24 @@
 //! Writing request bodies, shared by the protocols.
 
+use std::mem::{replace, take};
+
+use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::caching::{self, Mark, Markable};
 use crate::{
     config::{OUTPUT_CAPS, written_cap},
-    plan::RuntimePlan,
-    vocabulary::{Failure, Message, Part, Reason, ToolSpec},
+    plan::{LastBody, Layout, RuntimePlan, Seam},
+    vocabulary::{Failure, Message, Part, Reason, Role, ToolSpec},
 };
 
 /// Fields that make the request this turn's. No param replaces them.
 const RESERVED: [&str; 5] = ["model", "messages", "input", "tools", "stream"];
 /// Params that providers refuse in a request without tools.
 const ABOUT_TOOLS: [&str; 2] = ["tool_choice", "parallel_tool_calls"];
+/// About what a message takes beside its text.
+const ITEM_BYTES: usize = 128;
 
 /// A JSON object of the protocol's fields and the route's params, written straight to bytes.
 ///
@@ -23,14 +28,74 @@ pub(super) struct Body<'a> {
     bytes: Vec<u8>,
     withheld: Vec<&'static str>,
     written: serde_json::Result<()>,
+    /// Set if a later step may build on this body.
+    layout: Option<Layout>,
+}
+
+/// What the model said in one step, with the results and the user's messages that follow it. A conversation's
+/// first exchange has only the user's.
+///
+/// No protocol joins messages across exchanges, so each can be written by itself.
+#[derive(Clone, Copy)]
+pub(super) struct Exchange<'m> {
+    pub(super) messages: &'m [Message],
+    /// How many messages come before it.
+    pub(super) start: usize,
+    pub(super) is_last: bool,
 }
 
 impl<'a> Body<'a> {
     pub(super) fn new(plan: &'a RuntimePlan) -> Self {
-        let mut body = Self { plan, bytes: Vec::with_capacity(512), withheld: Vec::new(), written: Ok(()) };
-        body.field("model", plan.route().model().id());
-        body.field("stream", true);
-        body
+        Self { plan, bytes: Vec::new(), withheld: Vec::new(), written: Ok(()), layout: None }
+    }
+
+    /// Writes the fields that `fixed` gives, and then the list `name` of every exchange's `entries`.
+    ///
+    /// What the attempt's last request had of these is not written again. So `fixed` may depend on the plan
+    /// alone, and `entries` only on the plan, its exchange and `variant`. Other fields can come before or after
+    /// this call.
+    pub(super) fn conversation<'m, T: Serialize>(
+        &mut self,
+        (name, messages): (&str, &'m [Message]),
+        variant: usize,
+        fixed: impl FnOnce(&mut Self),
+        mut entries: impl FnMut(Exchange<'m>) -> Vec<T>,
+    ) {
+        // Without tools there is no later step.
+        let has_steps = !offered_tools(self.plan).is_empty();
+        let last = take(&mut *self.plan.last_body.lock());
+        let (start, mut layout) = last.common_start(messages, variant).unwrap_or_default();
+        let other_fields = replace(&mut self.bytes, start);
+        if self.bytes.is_empty() {
+            self.bytes.reserve(likely_bytes(self.plan, messages));
+            fixed(self);
+            self.name(name);
+            self.bytes.push(b'[');
+        }
+        let mut start = layout.messages.len();
+        let rest = messages.get(start..).unwrap_or_default();
+        for exchange in rest.chunk_by(|one, next| one.role() == Role::Assistant || next.role() != Role::Assistant) {
+            layout.seams.extend(has_steps.then_some(Seam { messages: start, bytes: self.bytes.len() }));
+            for entry in
+                entries(Exchange { messages: exchange, start, is_last: start + exchange.len() == messages.len() })
+            {
+                self.bytes.extend((self.bytes.last() != Some(&b'[')).then_some(b','));
+                self.value(entry);
+            }
+            start += exchange.len();
+        }
+        self.bytes.push(b']');
+        self.bytes.extend_from_slice(&other_fields);
+        if has_steps {
+            layout.messages.extend_from_slice(rest);
+            self.layout = Some(Layout { variant, ..layout });
+        }
+    }
+
+    /// Names the model, and asks for a stream.
+    pub(super) fn streamed_model(&mut self) {
+        self.field("model", self.plan.route().model().id());
+        self.field("stream", true);
     }
 
     fn params(&self) -> &'a Map<String, Value> {
@@ -86,7 +151,7 @@ impl<'a> Body<'a> {
         self.withheld.extend(names);
     }
 
-    pub(super) fn finish(mut self) -> Result<Vec<u8>, Failure> {
+    pub(super) fn finish(mut self) -> Result<Bytes, Failure> {
         for (name, value) in self.params() {
             let name = name.as_str();
             let refused = name == "temperature" && self.plan.route().compat().supports_temperature == Some(false)
@@ -95,19 +160,51 @@ impl<'a> Body<'a> {
                 self.write(name, value);
             }
         }
+        // The first field has no comma before it.
+        self.bytes.iter_mut().take(1).for_each(|first| *first = b'{');
         self.bytes.push(b'}');
         let unwritable = |error| Failure::new(Reason::BadRequest, format!("the request could not be written: {error}"));
-        self.written.map(|()| self.bytes).map_err(unwritable)
+        self.written.map_err(unwritable)?;
+        let bytes = Bytes::from(self.bytes);
+        if let Some(layout) = self.layout {
+            *self.plan.last_body.lock() = LastBody { bytes: bytes.clone(), layout };
+        }
+        Ok(bytes)
     }
 
     fn write(&mut self, name: &str, value: impl Serialize) {
-        self.bytes.push(if self.bytes.is_empty() { b'{' } else { b',' });
-        let named = serde_json::to_writer(&mut self.bytes, name);
+        self.name(name);
+        self.value(value);
+    }
+
+    fn name(&mut self, name: &str) {
+        self.bytes.push(b',');
+        self.value(name);
         self.bytes.push(b':');
-        if let Err(error) = named.and_then(|()| serde_json::to_writer(&mut self.bytes, &value)) {
+    }
+
+    fn value(&mut self, value: impl Serialize) {
+        if let Err(error) = serde_json::to_writer(&mut self.bytes, &value) {
             self.written = Err(error);
         }
     }
+}
+
+/// Room for the body and a few steps more, since a long buffer is slow to grow.
+fn likely_bytes(plan: &RuntimePlan, messages: &[Message]) -> usize {
+    let bytes = text_bytes(plan, messages) + ITEM_BYTES * (messages.len() + 4 * offered_tools(plan).len() + 2);
+    bytes + bytes / 4
+}
+
+/// The length of the instructions and of the conversation's text.
+pub(super) fn text_bytes(plan: &RuntimePlan, messages: &[Message]) -> usize {
+    let bytes = |part: &Part| match part {
+        Part::Text(text) => text.len(),
+        Part::Result(result) => result.text.len(),
+        _ => 0,
+    };
+    let instructions: usize = plan.policy().prompt_layers().map(str::len).sum();
+    instructions + messages.iter().flat_map(Message::parts).map(bytes).sum::<usize>()
 }
 
 pub(super) fn offered_tools(plan: &RuntimePlan) -> &[ToolSpec] {

@@ -1,16 +1,16 @@
 //! Connections, URLs and headers. With `exchange` and `lost`, this is all that knows of reqwest.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 use reqwest::{
-    Client, Proxy, RequestBuilder, Response, StatusCode, Url,
+    Client, Proxy, Response, StatusCode, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
     redirect,
 };
 
 use super::{
-    WireRequest,
+    WireRequest, body,
     lost::{self, Lost},
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     harness::Attempt,
     plan::RuntimePlan,
     policy::ErrorResponse,
-    vocabulary::{Api, Failure, Message, Part, Reason, Secret, millis},
+    vocabulary::{Api, Failure, Reason, Secret, millis},
 };
 
 /// The status says most of what an error has to say, so its body is not awaited for long.
@@ -33,6 +33,8 @@ const MOST_BYTES_PER_TOKEN: usize = 5;
 #[derive(Default)]
 pub(super) struct Clients {
     cache: RwLock<Vec<(Transport, Client)>>,
+    /// Each joined URL, after its base and path. Parsing one takes longer than finding it.
+    urls: RwLock<Vec<(String, String, Arc<Url>)>>,
     /// Turns that start together wait for one client instead of each building its own.
     building: tokio::sync::Mutex<()>,
 }
@@ -52,20 +54,20 @@ impl Clients {
         let route = attempt.plan().route();
         let base =
             route.base_url().ok_or_else(|| Failure::new(Reason::HarnessUnsupported, no_base_url(route.api())))?;
-        let url =
-            join(base, &request.path).map_err(|error| unreachable(format!("the baseUrl is not a URL: {error}")))?;
-        let headers = headers(attempt.plan(), attempt.credential().await?.as_ref(), &request)?;
-        let transport = Transport::of(route, &url);
-        let first = self.client(transport.clone()).await?.post(url).headers(headers).body(request.body);
-        // The copy shares the body.
-        let copy = first.try_clone().and_then(|copy| copy.build().ok());
-        let sent = match (lost::send(first).await, copy) {
-            (Err(lost), Some(copy)) if lost.met_stale_connection() => {
+        let unparsed = |error| unreachable(format!("the baseUrl is not a URL: {error}"));
+        let url = self.url(base, &request.path).map_err(unparsed)?;
+        let (key, transport) = (attempt.credential().await?, Transport::of(route, &url));
+        let post = |client: Client| {
+            let headers = headers(attempt.plan(), key.as_ref(), &request)?;
+            Ok::<_, Failure>(lost::send(client.post(Url::clone(&url)).headers(headers).body(request.body.clone())))
+        };
+        let sent = match post(self.client(transport.clone()).await?)?.await {
+            Err(lost) if lost.met_stale_connection() => {
                 // The pool's other connections may have gone stale with this one.
                 let fresh = Box::pin(self.client(Transport { pooled: false, ..transport })).await?;
-                Box::pin(lost::send(RequestBuilder::from_parts(fresh, copy))).await
+                Box::pin(post(fresh)?).await
             }
-            (sent, _) => sent,
+            sent => sent,
         };
         match sent {
             Ok(response) if response.status().is_success() => Ok(response),
@@ -76,6 +78,16 @@ impl Clients {
 
     pub(super) fn clear(&self) {
         self.cache.write().clear();
+        self.urls.write().clear();
+    }
+
+    fn url(&self, base: &str, path: &str) -> Result<Arc<Url>, url::ParseError> {
+        if let Some((.., url)) = self.urls.read().iter().find(|known| known.0 == base && known.1 == path) {
+            return Ok(url.clone());
+        }
+        let url = Arc::new(join(base, path)?);
+        remember(&self.urls, (base.into(), path.into(), url.clone()));
+        Ok(url)
     }
 
     async fn client(&self, transport: Transport) -> Result<Client, Failure> {
@@ -96,13 +108,17 @@ impl Clients {
         };
         let client =
             built.map_err(|cause| unreachable(format!("no HTTP client could be set up: {cause}")).caused_by_host())?;
-        let mut clients = self.cache.write();
-        if clients.len() >= CACHED {
-            clients.clear();
-        }
-        clients.push((transport, client.clone()));
+        remember(&self.cache, (transport, client.clone()));
         Ok(client)
     }
+}
+
+fn remember<T>(cache: &RwLock<Vec<T>>, entry: T) {
+    let mut entries = cache.write();
+    if entries.len() >= CACHED {
+        entries.clear();
+    }
+    entries.push(entry);
 }
 
 impl Transport {
@@ -228,14 +244,7 @@ pub(super) fn classify(attempt: &Attempt, response: &Response, body: &[u8]) -> F
 
 /// How many tokens the conversation's text takes at the least.
 fn fewest_prompt_tokens(attempt: &Attempt) -> u64 {
-    let bytes = |part: &Part| match part {
-        Part::Text(text) => text.len(),
-        Part::Result(result) => result.text.len(),
-        _ => 0,
-    };
-    let instructions: usize = attempt.plan().policy().prompt_layers().map(str::len).sum();
-    let conversation: usize = attempt.messages().iter().flat_map(Message::parts).map(bytes).sum();
-    ((instructions + conversation) / MOST_BYTES_PER_TOKEN) as u64
+    (body::text_bytes(attempt.plan(), &attempt.messages()) / MOST_BYTES_PER_TOKEN) as u64
 }
 
 /// Why a request got no response. It names the origin alone, as the rest of a URL may hold a secret.

@@ -1,5 +1,7 @@
 use std::{borrow::Cow, fmt};
 
+use bytes::Bytes;
+
 use super::Step;
 use crate::{
     plan::RuntimePlan,
@@ -122,7 +124,7 @@ impl<'a> Frame<'a> {
 /// A JSON `POST` to a route's endpoint.
 pub struct WireRequest {
     pub(super) path: Cow<'static, str>,
-    pub(super) body: Vec<u8>,
+    pub(super) body: Bytes,
     pub(super) headers: Vec<(&'static str, Cow<'static, str>)>,
     pub(super) key_header: Option<&'static str>,
     pub(super) line_frames: bool,
@@ -133,7 +135,12 @@ impl WireRequest {
     ///
     /// The key goes in `Authorization: Bearer`, and the reply is read as server-sent events.
     pub fn new(path: impl Into<Cow<'static, str>>, body: impl Into<Vec<u8>>) -> Self {
-        Self { path: path.into(), body: body.into(), headers: Vec::new(), key_header: None, line_frames: false }
+        Self::shared(path, body.into().into())
+    }
+
+    /// As [`new`](Self::new), for a body that is also kept for the next step.
+    pub(super) fn shared(path: impl Into<Cow<'static, str>>, body: Bytes) -> Self {
+        Self { path: path.into(), body, headers: Vec::new(), key_header: None, line_frames: false }
     }
 
     /// Adds a header, which the route's own headers may replace.

@@ -40,6 +40,10 @@ pub(super) fn pair<'m>(history: impl Iterator<Item = &'m Message>, rules: &Rules
                     continue;
                 };
                 let owner = slots.len();
+                if projected.calls().next().is_none() {
+                    slots.push(Slot::Filled(projected));
+                    continue;
+                }
                 slots.push(Slot::Filled(projected.clone()));
                 for (stored, call) in message.calls().zip(projected.calls()) {
                     match open.get_mut(&stored.id).filter(|open| open.owner == owner) {

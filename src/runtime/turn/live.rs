@@ -130,7 +130,7 @@ impl<'a> Live<'a> {
             tools: OnceLock::new(),
             room_for_reply: 0.into(),
             #[cfg(feature = "builtin")]
-            encoded: Default::default(),
+            last_body: Default::default(),
         };
         let setup = AttemptSetup {
             plan,

@@ -15,7 +15,7 @@ pub(super) struct Chat;
 
 impl WireProtocol for Chat {
     fn encode(&self, plan: &RuntimePlan, messages: &[Message]) -> Result<WireRequest, Failure> {
-        Ok(WireRequest::new("/chat/completions", request::body(plan, messages)?))
+        Ok(WireRequest::shared("/chat/completions", request::body(plan, messages)?))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

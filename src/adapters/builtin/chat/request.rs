@@ -1,19 +1,20 @@
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap};
 
+use bytes::Bytes;
 use serde::Serialize;
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{Map, Value, json};
 
 use super::echo::Echo;
 use crate::{
     adapters::{
         builtin::{
-            body::{self, Body},
+            body::{self, Body, Exchange},
             caching::{Mark, Markable, Marks},
         },
         wire::responses::{AsString, DataUrl, PDF_NAME},
     },
     config::{ReasoningContent, Route, Thinking, ThinkingFormat},
-    plan::{EncodedTexts, RuntimePlan},
+    plan::RuntimePlan,
     vocabulary::{Failure, Media, Message, Part, Role},
 };
 
@@ -40,18 +41,8 @@ struct Entry<'a> {
 #[serde(untagged)]
 enum Content<'a> {
     Text(Cow<'a, str>),
-    /// A text, and its JSON from an earlier step.
-    Encoded(Encoded<'a>),
     Parts(Vec<ContentPart<'a>>),
     Marked(Vec<Markable<ContentPart<'a>>>),
-}
-
-#[derive(Serialize)]
-#[serde(transparent)]
-struct Encoded<'a> {
-    #[serde(skip)]
-    text: &'a str,
-    json: Arc<RawValue>,
 }
 
 impl Content<'_> {
@@ -59,7 +50,6 @@ impl Content<'_> {
     fn marked(self, mark: Mark) -> Self {
         let parts = match self {
             Self::Text(text) if !text.trim().is_empty() => vec![ContentPart::Text { text }],
-            Self::Encoded(Encoded { text, .. }) => return Self::Text(text.into()).marked(mark),
             Self::Parts(parts) => parts,
             other => return other,
         };
@@ -121,37 +111,24 @@ struct StreamOptions {
     include_usage: bool,
 }
 
-pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Vec<u8>, Failure> {
+pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Failure> {
     let route = plan.route();
     let (compat, quirks) = (route.compat(), &route.quirks);
-    let system = plan.policy().system_prompt();
-    // Without tools there is no later step.
-    let encoded = Some(&plan.encoded).filter(|_| !body::offered_tools(plan).is_empty());
-    let mut history = History { entries: Vec::with_capacity(messages.len() + 1), route, encoded };
-    let marks = Marks::of(plan);
-    if let Some(system) = &system {
-        let role = if compat.supports_developer_role == Some(true) { "developer" } else { "system" };
-        let marked = marks.instructions(plan, |text| ContentPart::Text { text: text.into() });
-        let content = marked.map_or(Content::Text(Cow::Borrowed(system)), Content::Marked);
-        history.entries.push(Entry { role, content: Some(content), ..Entry::default() });
-    }
-    history.extend(messages);
-    encoded.inspect(|texts| texts.sweep());
-    if let Some((last, mark)) = history.entries.last_mut().zip(marks.end) {
-        last.content = last.content.take().map(|content| content.marked(mark));
-    }
-
-    let mut body = Body::new(plan);
-    body.field("messages", &history.entries);
+    let (system, marks) = (plan.policy().system_prompt(), Marks::of(plan));
     let strict = (compat.supports_strict_mode == Some(true)).then_some(false);
-    body.tools(marks.tools, |tool| Tool {
-        function: Function {
-            name: tool.name(),
-            description: tool.description(),
-            parameters: tool.parameters(),
-            strict,
-        },
-    });
+    let fixed = |body: &mut Body<'_>| {
+        body.streamed_model();
+        body.tools(marks.tools, |tool| Tool {
+            function: Function {
+                name: tool.name(),
+                description: tool.description(),
+                parameters: tool.parameters(),
+                strict,
+            },
+        });
+    };
+    let mut body = Body::new(plan);
+    body.conversation(("messages", messages), 0, fixed, |exchange| entries(plan, system.as_deref(), &marks, exchange));
     if quirks.takes_stream_options {
         body.field("stream_options", StreamOptions { include_usage: true });
     }
@@ -167,6 +144,27 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Vec<u8>, 
         ask_to_think(&mut body, thinking, plan);
     }
     body.finish()
+}
+
+fn entries<'a>(
+    plan: &'a RuntimePlan,
+    system: Option<&'a str>,
+    marks: &Marks,
+    exchange: Exchange<'a>,
+) -> Vec<Entry<'a>> {
+    let route = plan.route();
+    let mut history = History { entries: Vec::with_capacity(exchange.messages.len() + 1), route };
+    if let Some(system) = system.filter(|_| exchange.start == 0) {
+        let role = if route.compat().supports_developer_role == Some(true) { "developer" } else { "system" };
+        let marked = marks.instructions(plan, |text| ContentPart::Text { text: text.into() });
+        let content = marked.map_or(Content::Text(Cow::Borrowed(system)), Content::Marked);
+        history.entries.push(Entry { role, content: Some(content), ..Entry::default() });
+    }
+    history.extend(exchange.messages);
+    if let Some((last, mark)) = history.entries.last_mut().zip(marks.end.filter(|_| exchange.is_last)) {
+        last.content = last.content.take().map(|content| content.marked(mark));
+    }
+    history.entries
 }
 
 fn ask_to_think(body: &mut Body<'_>, level: Thinking, plan: &RuntimePlan) {
@@ -207,15 +205,9 @@ impl<'a> Entry<'a> {
 struct History<'a> {
     entries: Vec<Entry<'a>>,
     route: &'a Route,
-    encoded: Option<&'a EncodedTexts>,
 }
 
 impl<'a> History<'a> {
-    fn text(&self, owner: &'a Message, text: Cow<'a, str>) -> Content<'a> {
-        let (&Cow::Borrowed(text), Some(encoded)) = (&text, self.encoded) else { return Content::Text(text) };
-        encoded.get(owner, text).map_or(Content::Text(text.into()), |json| Content::Encoded(Encoded { text, json }))
-    }
-
     fn extend(&mut self, messages: &'a [Message]) {
         let names_results = self.route.compat().requires_tool_result_name == Some(true);
         let mut names = HashMap::new();
@@ -227,10 +219,10 @@ impl<'a> History<'a> {
                     self.assistant(message);
                 }
                 _ => {
-                    for (owner, result) in run.iter().flat_map(|owner| owner.results().map(move |it| (owner, it))) {
+                    for result in run.iter().flat_map(Message::results) {
                         self.entries.push(Entry {
                             role: "tool",
-                            content: Some(self.text(owner, result.text.as_str().into())),
+                            content: Some(Content::Text(result.text.as_str().into())),
                             tool_call_id: Some(result.call_id.as_str()),
                             name: names.get(&result.call_id).copied(),
                             ..Entry::default()
@@ -244,7 +236,7 @@ impl<'a> History<'a> {
 
     fn user(&mut self, message: &'a Message) {
         if message.media().next().is_none() {
-            return self.push_user(self.text(message, message.text()));
+            return self.push_user(Content::Text(message.text()));
         }
         let parts = message.parts().iter().filter_map(|part| match part {
             Part::Text(text) => Some(ContentPart::Text { text: text.as_str().into() }),
@@ -298,7 +290,7 @@ impl<'a> History<'a> {
         let text = message.text();
         self.entries.push(Entry {
             role: "assistant",
-            content: (!text.is_empty() || needs_string).then(|| self.text(message, text)),
+            content: (!text.is_empty() || needs_string).then_some(Content::Text(text)),
             reasoning_content: reasoning,
             tool_calls: calls.collect(),
             reasoning_details: echo.reasoning_details,

@@ -40,18 +40,29 @@ pub(super) fn write(plan: &RuntimePlan, messages: &[Message]) -> Result<WireRequ
     let mut body = Body::new(plan);
     let replay = thinking::write(&mut body, plan, messages);
     let marks = Marks::of(plan);
-    if let Some(blocks) = marks.instructions(plan, |text| Block::Text { text }) {
-        body.field("system", blocks);
-    } else if let Some(system) = plan.policy().system_prompt().filter(|system| !system.trim().is_empty()) {
-        body.field("system", &*system);
-    }
-    body.field("messages", marked(entries(messages, replay), marks.end));
-    body.tools(marks.tools, |tool| Tool {
-        name: tool.name(),
-        description: tool.description(),
-        input_schema: tool.parameters(),
+    let first_with_thinking = match replay {
+        Replay::All | Replay::Sifted => 0,
+        Replay::SincePrompt => messages.iter().rposition(|message| message.role() == Role::User).unwrap_or(0),
+        Replay::Nothing => usize::MAX,
+    };
+    let fixed = |body: &mut Body<'_>| {
+        body.streamed_model();
+        if let Some(blocks) = marks.instructions(plan, |text| Block::Text { text }) {
+            body.field("system", blocks);
+        } else if let Some(system) = plan.policy().system_prompt().filter(|system| !system.trim().is_empty()) {
+            body.field("system", &*system);
+        }
+        body.tools(marks.tools, |tool| Tool {
+            name: tool.name(),
+            description: tool.description(),
+            input_schema: tool.parameters(),
+        });
+    };
+    body.conversation(("messages", messages), first_with_thinking, fixed, |exchange| {
+        let entries = entries(exchange.messages, first_with_thinking.saturating_sub(exchange.start));
+        marked(entries, marks.end.filter(|_| exchange.is_last))
     });
-    let request = WireRequest::new("/v1/messages", body.finish()?);
+    let request = WireRequest::shared("/v1/messages", body.finish()?);
     let request = request.header("anthropic-version", "2023-06-01").key_header("x-api-key");
     Ok(if replay == Replay::Sifted { request.header(thinking::BETA_HEADER, thinking::BINDING_BETA) } else { request })
 }
@@ -65,12 +76,7 @@ fn marked(mut entries: Vec<Entry<Block<'_>>>, mark: Option<Mark>) -> Vec<Sent<'_
 }
 
 /// Tool results are the user's here, and all those of a step must open one message.
-fn entries(messages: &[Message], replay: Replay) -> Vec<Entry<Block<'_>>> {
-    let first_with_thinking = match replay {
-        Replay::All | Replay::Sifted => 0,
-        Replay::SincePrompt => messages.iter().rposition(|message| message.role() == Role::User).unwrap_or(0),
-        Replay::Nothing => messages.len(),
-    };
+fn entries(messages: &[Message], first_with_thinking: usize) -> Vec<Entry<Block<'_>>> {
     let mut entries: Vec<Entry<Block<'_>>> = Vec::with_capacity(messages.len());
     for (at, message) in messages.iter().enumerate() {
         let role = if message.role() == Role::Assistant { "assistant" } else { "user" };

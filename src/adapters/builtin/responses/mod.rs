@@ -14,7 +14,7 @@ pub(super) struct Responses;
 
 impl WireProtocol for Responses {
     fn encode(&self, plan: &RuntimePlan, messages: &[Message]) -> Result<WireRequest, Failure> {
-        Ok(WireRequest::new("/responses", request::body(plan, messages)?))
+        Ok(WireRequest::shared("/responses", request::body(plan, messages)?))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

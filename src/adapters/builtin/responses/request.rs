@@ -1,3 +1,4 @@
+use bytes::Bytes;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -30,21 +31,24 @@ struct Reasoning {
     summary: Option<&'static str>,
 }
 
-pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Vec<u8>, Failure> {
+pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Failure> {
     let compat = plan.route().compat();
-    let mut body = Body::new(plan);
-    if let Some(system) = plan.policy().system_prompt() {
-        body.field("instructions", &*system);
-    }
-    body.field("input", responses::items(messages, plan.route().quirks.needs_phases));
     // Left unsaid, this api makes tools strict, and so every optional argument required.
     let strict = (compat.supports_strict_mode != Some(false)).then_some(false);
-    body.tools(None, |tool| Tool {
-        name: tool.name(),
-        description: tool.description(),
-        parameters: tool.parameters(),
-        strict,
-    });
+    let fixed = |body: &mut Body<'_>| {
+        body.streamed_model();
+        if let Some(system) = plan.policy().system_prompt() {
+            body.field("instructions", &*system);
+        }
+        body.tools(None, |tool| Tool {
+            name: tool.name(),
+            description: tool.description(),
+            parameters: tool.parameters(),
+            strict,
+        });
+    };
+    let (mut body, with_phases) = (Body::new(plan), plan.route().quirks.needs_phases);
+    body.conversation(("input", messages), 0, fixed, |exchange| responses::items(exchange.messages, with_phases));
     if compat.supports_store != Some(false) {
         body.field("store", false);
     }
