@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Outcome,
+    events::MODEL,
     meter::{PROMPT, Subject},
-    provider::{KEY, MODEL},
+    provider::KEY,
 };
 
 #[derive(Serialize)]

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Outcome,
+    events::MODEL,
     meter::{PROMPT, Subject},
-    provider::{KEY, MODEL},
+    provider::KEY,
 };
 
 /// One model on each of these servers, as the default agent's chain.

@@ -4,6 +4,7 @@
 //! `docs/performance.md` has the method.
 
 mod bare;
+mod events;
 mod library;
 mod memory;
 mod meter;
@@ -22,6 +23,9 @@ fn main() -> Outcome<()> {
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [provider::ROLE] => tokio.block_on(provider::serve()),
         [memory::ROLE, side, base_url] => tokio.block_on(memory::hold_streams(side, base_url)),
+        [memory::SESSION_ROLE, store, turns, base_url] => {
+            tokio.block_on(memory::run_session(store, turns.parse()?, base_url))
+        }
         words => {
             memory::allow_many_sockets()?;
             rows::Table { tokio, provider: provider::Provider::start()?, words }.print()

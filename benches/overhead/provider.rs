@@ -1,6 +1,7 @@
-//! A stand-in for OpenAI's chat completions, in a process of its own so that its work is not counted.
+//! A stand-in for a provider, in a process of its own so that its work is not counted.
 //!
-//! The start of a request's path says how to answer. Each event is one write, as from a real server.
+//! The start of a request's path says how to answer, and its end in which protocol.
+//! Each event is one write, as from a real server.
 
 use std::{
     io::{BufRead, BufReader},
@@ -9,20 +10,19 @@ use std::{
 };
 
 use memchr::memmem;
-use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
 };
 
-use crate::Outcome;
+use crate::{
+    Outcome,
+    events::{WORDS, Wire},
+    meter::PROMPT,
+};
 
 pub(crate) const ROLE: &str = "--provider";
 pub(crate) const KEY: &str = "sk-bench-0123456789abcdefghijklmnopqrstuvwxyz";
-pub(crate) const MODEL: &str = "bench-1";
-const WORDS: [&str; 5] = ["The", " quick", " brown", " fox", " jumps."];
-/// As many as the longest reply has.
-const DISTINCT_CHUNKS: usize = 2000;
 const WORKING_STEPS: usize = 8;
 const BUSY: &str = r#"{"error":{"message":"The engine is overloaded. Try again later.","type":"server_error"}}"#;
 
@@ -111,15 +111,14 @@ pub(crate) async fn serve() -> Outcome<()> {
 async fn answer_all(connection: TcpStream) -> Outcome<()> {
     connection.set_nodelay(true)?;
     let mut connection = tokio::io::BufReader::new(connection);
-    let events = Events::new();
-    while let Some((manner, body)) = read_request(&mut connection).await? {
-        let connection = connection.get_mut();
+    while let Some((manner, wire, body)) = read_request(&mut connection).await? {
+        let (connection, events) = (connection.get_mut(), wire.events());
         let chunks = match manner {
             Manner::Chunks(chunks) | Manner::Paced(chunks) => chunks,
-            Manner::Working(chunks) => match next_step(&body) {
+            Manner::Working(chunks) => match next_step(wire, &body) {
                 None => chunks,
                 Some(step) => {
-                    for event in [&events.opening, &Events::call(step, body.len()), &events.closing] {
+                    for event in wire.call(step, body.len()) {
                         connection.write_all(event.as_bytes()).await?;
                     }
                     continue;
@@ -141,23 +140,24 @@ async fn answer_all(connection: TcpStream) -> Outcome<()> {
             connection.write_all(word.as_bytes()).await?;
         }
         if manner != Manner::Hanging {
-            connection.write_all(events.closing.as_bytes()).await?;
+            connection.write_all(wire.closing(chunks).as_bytes()).await?;
         }
     }
     Ok(())
 }
 
 /// The number of the step that is due, if the request offers tools and its turn has steps left.
-fn next_step(body: &[u8]) -> Option<usize> {
+fn next_step(wire: Wire, body: &[u8]) -> Option<usize> {
     memmem::find(body, br#""tools":"#)?;
-    let turn = &body[memmem::rfind(body, br#""role":"user""#)?..];
-    Some(memmem::find_iter(turn, br#""role":"tool""#).count() + 1).filter(|step| *step <= WORKING_STEPS)
+    let turn = &body[memmem::rfind(body, PROMPT.as_bytes())?..];
+    Some(memmem::find_iter(turn, wire.result_marker()).count() + 1).filter(|step| *step <= WORKING_STEPS)
 }
 
-async fn read_request(connection: &mut tokio::io::BufReader<TcpStream>) -> Outcome<Option<(Manner, Vec<u8>)>> {
+async fn read_request(connection: &mut tokio::io::BufReader<TcpStream>) -> Outcome<Option<(Manner, Wire, Vec<u8>)>> {
     let mut line = String::new();
     connection.read_line(&mut line).await?;
-    let Some(manner) = line.split(' ').nth(1).and_then(Manner::parse) else { return Ok(None) };
+    let path = line.split(' ').nth(1).unwrap_or_default();
+    let (Some(manner), wire) = (Manner::parse(path), Wire::of(path)) else { return Ok(None) };
     let mut length = 0;
     while !line.trim().is_empty() {
         line.clear();
@@ -168,48 +168,5 @@ async fn read_request(connection: &mut tokio::io::BufReader<TcpStream>) -> Outco
     }
     let mut body = vec![0; length];
     connection.read_exact(&mut body).await?;
-    Ok(Some((manner, body)))
-}
-
-/// The bytes of a reply, framed for HTTP.
-struct Events {
-    opening: String,
-    /// Each has padding of its own, as OpenAI's chunks have.
-    words: Vec<String>,
-    closing: String,
-}
-
-fn frame(data: &str) -> String {
-    format!("{:x}\r\ndata: {data}\n\n\r\n", data.len() + "data: \n\n".len())
-}
-
-fn chunk(rest: String) -> String {
-    let start = r#""id":"chatcmpl-0123456789abcdefghij","object":"chat.completion.chunk","created":1800000000"#;
-    frame(&format!(r#"{{{start},"model":"{MODEL}",{rest}}}"#))
-}
-
-fn choice(delta: Value, finish: Option<&str>) -> String {
-    format!(r#""choices":[{{"index":0,"delta":{delta},"finish_reason":{}}}],"usage":null"#, json!(finish))
-}
-
-impl Events {
-    fn call(step: usize, id: usize) -> String {
-        let function = json!({"name": format!("tool_{step}"), "arguments": json!({"page": step}).to_string()});
-        let call = json!({"index": 0, "id": format!("call_{id}"), "type": "function", "function": function});
-        chunk(choice(json!({"tool_calls": [call]}), None))
-    }
-
-    fn new() -> Self {
-        let padded = |(word, number): (&&str, usize)| {
-            chunk(format!(r#"{},"obfuscation":"{number:08x}""#, choice(json!({"content": word}), None)))
-        };
-        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
-        let usage = r#""choices":[],"usage":{"prompt_tokens":12,"completion_tokens":20,"total_tokens":32}"#;
-        let ending = [chunk(choice(json!({}), Some("stop"))), chunk(usage.into()), frame("[DONE]")];
-        Self {
-            opening: head.to_owned() + &chunk(choice(json!({"role": "assistant", "content": ""}), None)),
-            words: WORDS.iter().cycle().zip(0..DISTINCT_CHUNKS).map(padded).collect(),
-            closing: ending.concat() + "0\r\n\r\n",
-        }
-    }
+    Ok(Some((manner, wire, body)))
 }

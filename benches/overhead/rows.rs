@@ -22,6 +22,7 @@ const WORKING: Manner = Manner::Working(200);
 /// The rounds add up to more sessions than the memory store keeps, so eviction is counted too.
 const ALONE: Load = Load { turns: 1000, concurrent: 1 };
 const CROWD: Load = Load { turns: 1024, concurrent: 64 };
+const WORK: Load = Load { turns: 8, concurrent: 1 };
 const FEW: Load = Load { turns: 20, concurrent: 1 };
 
 pub(crate) struct Table<'a> {
@@ -36,15 +37,34 @@ impl Table<'_> {
         self.working("memory", async || Ok(MemoryStore::new()))?;
         let healthy = self.against_bare_loop()?;
         self.on_durable_stores()?;
+        heading("CPU for a working turn, in µs", "chat", "this api");
+        self.on_other_wires()?;
         heading("CPU for a turn with ten times the...", "once", "ten times");
         self.at_ten_times()?;
+        if cfg!(target_os = "linux") {
+            self.peak_memory()?;
+        }
+        healthy.inspect(|cost| println!("\ncpu ratio to bare client: {:.2}", cost.ratio));
+        Ok(())
+    }
+
+    fn peak_memory(&self) -> Outcome<()> {
+        heading("Peak memory, in MiB", "bare", "remount");
         let name = format!("{} open streams", memory::STREAMS);
-        if self.wants(&name) && cfg!(target_os = "linux") {
-            heading("Peak memory, in MiB", "bare", "remount");
+        if self.wants(&name) {
             let [bare, ours] = memory::compare(&self.provider)?;
             line(&name, bare, ours, ours / bare);
         }
-        healthy.inspect(|cost| println!("\ncpu ratio to bare client: {:.2}", cost.ratio));
+        heading("Peak memory, in MiB, after turns", "200", "2,000");
+        let has_redis = cfg!(feature = "redis") && std::env::var_os("REMOUNT_BENCH_REDIS_URL").is_some();
+        for (store, is_there) in [("memory", true), ("SQLite", cfg!(feature = "sqlite-system")), ("Redis", has_redis)] {
+            let name = format!("one session, {store}");
+            if is_there && self.wants(&name) {
+                let after = |turns| memory::after_turns(store, turns, &self.provider.base_url(WORKING));
+                let (short, long) = (after(200)?, after(2000)?);
+                line(&name, short, long, long / short);
+            }
+        }
         Ok(())
     }
 
@@ -78,21 +98,30 @@ impl Table<'_> {
 
     /// Against the bare loop, and then after 2,000 earlier turns against after 200.
     fn working<S: Store>(&self, store: &str, open: impl AsyncFn() -> Outcome<S>) -> Outcome<()> {
-        let (load, bytes) = (Load { turns: 8, concurrent: 1 }, WORKING.reply_bytes());
-        self.row(&format!("working turn, {store}"), load, async || {
-            let bare = BareWorking::new(Bare::new(&self.urls(&[WORKING]))?, 200);
-            Ok([
-                Side::new(bare, bytes),
-                Side::new(Working::new(self.config(&[WORKING]), open().await?, 200, true)?, bytes),
-            ])
-        })?;
-        let after = async |turns: usize| {
-            let mut config = self.config(&[WORKING]);
-            config["models"]["providers"]["p0"]["contextWindow"] = json!(64_000);
-            Outcome::Ok(Side::new(Working::new(config, open().await?, 2 * turns, false)?, bytes))
-        };
+        let turns = async || Working::new(self.config(&[WORKING]), open().await?, 200, true);
+        let bare = || Outcome::Ok(at_work(BareWorking::new(Bare::new(&self.urls(&[WORKING]))?, 200)));
+        self.row(&format!("working turn, {store}"), WORK, async || Ok([bare()?, at_work(turns().await?)]))?;
+        if store != "memory" {
+            self.row(&format!("working, unseen history, {store}"), WORK, async || {
+                Ok([bare()?, at_work(turns().await?.imported_through(open().await?)?)])
+            })?;
+        }
+        let after =
+            async |turns| Working::in_window(&self.provider.base_url(WORKING), open().await?, turns).map(at_work);
         let name = format!("working, 200 | 2,000 turns, {store}");
-        self.row(&name, load, async || Ok([after(200).await?, after(2000).await?])).map(drop)
+        self.row(&name, WORK, async || Ok([after(200).await?, after(2000).await?])).map(drop)
+    }
+
+    fn on_other_wires(&self) -> Outcome<()> {
+        let speaking = |api: &str| {
+            let mut config = self.config(&[WORKING]);
+            config["models"]["providers"]["p0"]["api"] = api.into();
+            Working::new(config, MemoryStore::new(), 200, true).map(at_work)
+        };
+        for api in ["anthropic-messages", "openai-responses"] {
+            self.row(api, WORK, async || Ok([speaking("openai-completions")?, speaking(api)?]))?;
+        }
+        Ok(())
     }
 
     fn on_durable_stores(&self) -> Outcome<()> {
@@ -195,6 +224,11 @@ impl Table<'_> {
 /// A side that must receive the healthy reply.
 fn whole(subject: impl Subject) -> Side {
     Side::new(subject, HEALTHY.reply_bytes())
+}
+
+/// A side that must receive the working turn's reply.
+fn at_work(subject: impl Subject) -> Side {
+    Side::new(subject, WORKING.reply_bytes())
 }
 
 fn heading(what: &str, first: &str, second: &str) {

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use remount::{
-    Message, Runtime, TurnRequest,
+    Config, Message, Runtime, TurnRequest,
     store::Store,
     tool::{Invocation, ToolOutput, ToolSpec},
 };
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::{
     Outcome,
     bare::{self, Bare, Call},
-    library::{Streamed, load},
+    library::{Streamed, chain, load},
     meter::{PROMPT, Subject},
 };
 
@@ -28,15 +28,15 @@ fn prose(label: impl std::fmt::Display, bytes: usize) -> String {
     format!("{label}: {}", line.repeat(bytes / line.len()))
 }
 
-fn history(messages: usize) -> impl Iterator<Item = (bool, String)> {
+pub(crate) fn history(messages: usize) -> impl Iterator<Item = (bool, String)> {
     (0..messages).map(|at| (at % 2 == 0, prose(at, if at % 2 == 0 { 700 } else { 2100 })))
 }
 
-fn instructions() -> String {
+pub(crate) fn instructions() -> String {
     prose("Rules", 8192)
 }
 
-fn tools() -> impl Iterator<Item = (String, String, Value)> {
+pub(crate) fn tools() -> impl Iterator<Item = (String, String, Value)> {
     let field = |kind, about| json!({"type": kind, "description": about});
     let fields = json!({
         "page": field("integer", "Which page to give, from one on"),
@@ -47,13 +47,15 @@ fn tools() -> impl Iterator<Item = (String, String, Value)> {
     (0..TOOLS).map(move |number| (format!("tool_{number}"), prose("Does this", 200), schema.clone()))
 }
 
-fn run_tool(arguments: &Value) -> String {
+pub(crate) fn run_tool(arguments: &Value) -> String {
     prose(&arguments["page"], 4096)
 }
 
 /// Through the library, with the history in its store.
 pub(crate) struct Working {
     turns: Streamed,
+    /// Writes the history.
+    importer: Runtime,
     history: Vec<Message>,
     instructions: Arc<str>,
     /// Whether every turn starts from the same history. If not, they all continue one session.
@@ -68,13 +70,27 @@ impl Working {
             builder.tool(ToolSpec::new(&name, &about, schema), tool)
         });
         let message = |(is_user, text)| if is_user { Message::user(text) } else { Message::assistant(text) };
+        let runtime = builder.build()?;
         Ok(Self {
-            turns: Streamed { runtime: builder.build()?, attempts: 1 },
+            importer: runtime.clone(),
+            turns: Streamed { runtime, attempts: 1 },
             history: history(messages).map(message).collect(),
             instructions: instructions().into(),
             starts_afresh,
             is_prepared: false.into(),
         })
+    }
+
+    /// Continues one session in a window of 64,000 tokens.
+    pub(crate) fn in_window(base_url: &str, store: impl Store, earlier_turns: usize) -> Outcome<Self> {
+        let mut config = chain(&[base_url.into()]);
+        config["models"]["providers"]["p0"]["contextWindow"] = json!(64_000);
+        Self::new(config, store, 2 * earlier_turns, false)
+    }
+
+    /// Has another gateway write each history, so that this one has never seen it.
+    pub(crate) fn imported_through(self, store: impl Store) -> Outcome<Self> {
+        Ok(Self { importer: Runtime::builder(Config::default()).store(store).build()?, ..self })
     }
 
     fn session(&self, turn: usize) -> String {
@@ -91,7 +107,7 @@ impl Subject for Working {
     async fn prepare(&self, turns: usize) -> Outcome<()> {
         let sessions = if self.starts_afresh { turns } else { usize::from(!self.is_prepared.swap(true, Relaxed)) };
         for number in 0..sessions {
-            self.turns.runtime.session(&*self.session(number)).import(&self.history).await?;
+            self.importer.session(&*self.session(number)).import(&self.history).await?;
         }
         Ok(())
     }
