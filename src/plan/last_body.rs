@@ -51,3 +51,32 @@ impl fmt::Debug for LastBody {
         f.debug_struct("LastBody").field("bytes", &self.bytes.len()).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn messages(texts: &str) -> Vec<Message> {
+        texts.chars().map(Message::user).collect()
+    }
+
+    /// What a body of `texts` takes over from one of `abcde`.
+    fn kept(texts: &str, variant: usize) -> Option<String> {
+        let seams = [0, 1, 3].map(|messages| Seam { messages, bytes: 1 + messages }).into();
+        let last =
+            LastBody { bytes: "[abcde]".into(), layout: Layout { variant: 0, messages: messages("abcde"), seams } };
+        let (bytes, layout) = last.common_start(&messages(texts), variant)?;
+        assert_eq!(layout.messages.len() + 1, bytes.len());
+        String::from_utf8(bytes).ok()
+    }
+
+    #[test]
+    fn nothing_is_kept_from_the_first_exchange_that_differs() {
+        assert_eq!(kept("abcdefg", 0).as_deref(), Some("[abc"));
+        assert_eq!(kept("abcXefg", 0).as_deref(), Some("[a"));
+        assert_eq!(kept("abc", 0).as_deref(), Some("[a"));
+        assert_eq!(kept("aXcdefg", 0).as_deref(), Some("["));
+        assert_eq!(kept("Xbcdefg", 0), None);
+        assert_eq!(kept("abcdefg", 1), None);
+    }
+}

@@ -45,6 +45,23 @@ async fn claude_gets_a_mark_after_the_shared_instructions_and_one_at_the_end() {
 }
 
 #[tokio::test]
+async fn each_step_repeats_the_one_before_and_moves_its_mark_to_the_end() {
+    for (api, model) in [(MESSAGES, OPUS), (CHAT, "openrouter/anthropic/claude-opus-4.7")] {
+        let calls = (0..4).map(|step| Reply::call("note", json!({"step": step})));
+        let rig = Rig::new(api, calls.chain([Reply::text("Done.")]).collect::<Vec<_>>()).serving(model);
+        answer(&rig.ask(TurnRequest::new("hi").instructions("Be brief.")).await);
+        for step in 1..5 {
+            let [before, now] = [step - 1, step].map(|step| rig.body(step)["messages"].as_array().unwrap().clone());
+            assert_eq!(now.len(), before.len() + 2, "{api}");
+            assert_eq!(now[..before.len() - 1], before[..before.len() - 1], "{api}");
+            assert_eq!(marks(&rig.body(step), "").len(), 2, "{api}");
+            assert_eq!(marks(now.last().unwrap(), ""), ["/content/0"], "{api}");
+            assert_eq!(rig.body(step)["tools"], rig.body(0)["tools"], "{api}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn every_layer_of_instructions_still_arrives() {
     let rig = looping(MESSAGES, json!({})).serving(OPUS);
     answer(&rig.ask(TurnRequest::new("hi").instructions(" ").instructions("A").instructions("B")).await);

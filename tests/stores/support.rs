@@ -59,6 +59,17 @@ pub(crate) async fn texts(store: &dyn Store, session: &str) -> Vec<String> {
 }
 
 /// A receipt that expires in this many seconds.
+/// A turn that continues a session is given the messages that the store has parsed before.
+#[cfg(all(unix, any(feature = "sqlite-system", feature = "redis")))]
+pub(crate) async fn assert_history_is_read_once(store: &dyn Store) {
+    let first = async || store.read(&"s".into(), transcript()).await.unwrap().messages[0].clone();
+    turn(store, "s", "one").await;
+    let before = first().await;
+    turn(store, "s", "two").await;
+    assert!(std::ptr::eq(before.parts(), first().await.parts()));
+    assert_eq!(texts(store, "s").await, ["one", "two"]);
+}
+
 pub(crate) fn receipt(key: &str, seconds: u64) -> Receipt {
     let (key, expires) = (Fingerprint::of([key]), now() + Duration::from_secs(seconds));
     serde_json::from_value(json!({"key": key, "prompt": key, "turn": "t", "acted": true, "expires": expires})).unwrap()

@@ -7,6 +7,8 @@ mod record;
 mod redis;
 #[cfg(feature = "sqlite-system")]
 mod sqlite;
+#[cfg(any(feature = "sqlite-system", feature = "redis"))]
+mod transcripts;
 mod watchers;
 
 pub use self::memory::MemoryStore;

@@ -38,6 +38,7 @@ pub async fn check_store(fixture: impl StoreFixture) {
         sessions::an_unknown_session_is_empty,
         sessions::a_read_leaves_out_no_more_than_it_may,
         sessions::a_page_holds_the_messages_that_it_names,
+        sessions::a_read_is_never_stale,
         sessions::records_come_back_unchanged,
         sessions::a_write_changes_only_what_it_names,
         sessions::clearing_comes_first_and_keeps_receipts,

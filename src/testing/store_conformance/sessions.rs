@@ -75,6 +75,29 @@ pub(super) async fn a_page_holds_the_messages_that_it_names(stores: &Stores) -> 
     Ok(())
 }
 
+/// Each handle reads before and after the other writes, as a store that keeps copies would notice least.
+pub(super) async fn a_read_is_never_stale(stores: &Stores) -> Checked {
+    let (session, mut expected) = ("stale".into(), Vec::new());
+    let mut luck = fastrand::Rng::with_seed(1);
+    for round in 0..80 {
+        let clear = luck.usize(..4) == 0;
+        // A replacement of the same length is the hardest to tell.
+        let count = if clear && luck.bool() { expected.len() } else { luck.usize(..3) };
+        let append: Vec<_> = (0..count).map(|at| Message::user(format!("{round} {at}"))).collect();
+        write_once(stores.nth(luck.usize(..)), &session, Write { clear, append: &append, ..write_nothing() }).await?;
+        expected.retain(|_| !clear);
+        expected.extend(append);
+        for _ in 0..luck.usize(..3) {
+            let from = ReadFrom::Place(luck.usize(..=expected.len()));
+            let found =
+                stores.nth(luck.usize(..)).read(&session, Query { messages: true, from, ..Query::default() }).await?;
+            assert!(found.skipped <= from.place(&found.state), "{from:?} must not skip {} messages", found.skipped);
+            assert_eq!(Some(&found.messages[..]), expected.get(found.skipped..), "a read must see the last write");
+        }
+    }
+    Ok(())
+}
+
 pub(super) async fn records_come_back_unchanged(stores: &Stores) -> Checked {
     let session = "records".into();
     let media = Media::new("image/png", &[0, 159, 146, 150]);

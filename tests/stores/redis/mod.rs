@@ -17,7 +17,10 @@ use self::server::Server;
 use crate::{
     format::assert_holds_format_1,
     retention::{Subject, at_most, idle_for, retention_tests},
-    support::{DAY, MONTH, keep_receipt, now, pause, pause_key, receipt, say, texts, transcript, turn, unnamed_turn},
+    support::{
+        DAY, MONTH, assert_history_is_read_once, keep_receipt, now, pause, pause_key, receipt, say, texts, transcript,
+        turn, unnamed_turn,
+    },
 };
 
 /// Options under which the store sends nothing by itself during a test.
@@ -41,6 +44,31 @@ impl StoreFixture for Server {
 #[ignore = "needs redis-server"]
 async fn conforms() {
     check_store(Server::start(&[]).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn history_is_read_once_until_the_server_forgets_or_an_earlier_release_writes() {
+    let server = Server::start(&[]).await;
+    let (store, other) = (server.open().await, server.open().await);
+    assert_history_is_read_once(&store).await;
+
+    let copy = |from: &str, to: &str| {
+        for key in ["session", "messages"] {
+            let [from, to] = [from, to].map(|prefix| format!("{prefix}:{key}:7:default/s"));
+            server.command::<()>(&["COPY", &from, &to, "REPLACE"]);
+        }
+    };
+    copy("remount", "backup");
+    turn(&store, "s", "lost").await;
+    copy("backup", "remount");
+    turn(&other, "s", "three").await;
+    assert_eq!(texts(&store, "s").await, ["one", "two", "three"]);
+
+    let replacement = serde_json::to_string(&remount::Message::user("uno")).unwrap();
+    server.command::<()>(&["LSET", "remount:messages:7:default/s", "0", &replacement]);
+    server.command::<()>(&["ZINCRBY", "remount:recent", "1", "7:default/s"]);
+    assert_eq!(texts(&store, "s").await, ["uno", "two", "three"]);
 }
 
 fn load_format_1(server: &Server) {
@@ -100,7 +128,8 @@ async fn memory_levels_off() {
         server.pass(600).await;
         turn(&store, &n.to_string(), "hi").await;
     }
-    assert_eq!(server.keys(), ["remount:format", "remount:messages:7:default/29", "remount:recent", "remount:rewrite"]);
+    let kept = ["format", "messages:7:default/29", "recent", "rewrite", "session:7:default/29"];
+    assert_eq!(server.keys(), kept.map(|key| format!("remount:{key}")));
 }
 
 #[tokio::test]

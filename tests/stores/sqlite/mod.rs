@@ -18,7 +18,10 @@ use tempfile::TempDir;
 use crate::{
     format::assert_holds_format_1,
     retention::{Subject, idle_for, retention_tests},
-    support::{DAY, MONTH, keep_receipt, receipt, texts, transcript, turn, unnamed_turn, write_now},
+    support::{
+        DAY, MONTH, assert_history_is_read_once, keep_receipt, receipt, texts, transcript, turn, unnamed_turn,
+        write_now,
+    },
 };
 
 /// A place for one store's files.
@@ -66,6 +69,17 @@ impl StoreFixture for Home {
 #[tokio::test(flavor = "multi_thread")]
 async fn conforms() {
     check_store(Home::new()).await;
+}
+
+#[tokio::test]
+async fn history_is_read_once_until_anyone_changes_it() {
+    let home = Home::new();
+    let store = home.open().await;
+    assert_history_is_read_once(&store).await;
+    home.sql().execute_batch("UPDATE messages SET body = replace(body, 'one', 'uno')").unwrap();
+    assert_eq!(texts(&store, "s").await, ["uno", "two"]);
+    home.sql().execute_batch("DELETE FROM messages WHERE body LIKE '%two%'").unwrap();
+    assert_eq!(texts(&store, "s").await, ["uno"]);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 mod open_turns;
 mod session;
 mod sessions;
-mod size;
+pub(super) mod size;
 
 use std::{
     fmt,

@@ -9,7 +9,7 @@ const ALLOCATION: usize = 32;
 /// A `BTreeMap` allocates room for this many entries at once.
 const MAP_NODE: usize = 11;
 
-pub(super) fn of_messages(messages: &[Message]) -> usize {
+pub(in crate::adapters::store) fn of_messages(messages: &[Message]) -> usize {
     let of_message = |message: &Message| ALLOCATION + message.parts().iter().map(of_part).sum::<usize>();
     size_of_val(messages) + messages.iter().map(of_message).sum::<usize>()
 }

@@ -21,6 +21,7 @@ use self::{
 };
 use super::{
     record::{EMPTY_STATE, EncodedWrite, decode, decode_eviction, encode, unique_id},
+    transcripts::{Tail, Transcripts, Version},
     watchers::Watchers,
 };
 use crate::{
@@ -49,10 +50,14 @@ use crate::{
 pub struct RedisStore {
     owner: Arc<Owner>,
     watchers: Arc<Watchers>,
+    transcripts: Arc<Transcripts>,
 }
 
 /// A stored record's text.
 type Text = Vec<u8>;
+
+/// How many messages are left out, the version, whether the store's own copy has the rest, and otherwise the rest.
+type Transcript = (usize, Version, bool, Vec<Text>);
 
 impl RedisStore {
     /// Connects to `redis://[[user]:password@]host[:port][/database]`, or to `rediss://` for TLS.
@@ -74,7 +79,7 @@ impl RedisStore {
         receipts::persist_all(&server).await?;
         let owner = Arc::new(Owner::start(server));
         owner.rewrites.pay_now().await;
-        Ok(Self { owner, watchers: Arc::default() })
+        Ok(Self { owner, watchers: Arc::default(), transcripts: Arc::default() })
     }
 }
 
@@ -92,7 +97,8 @@ impl fmt::Debug for RedisStore {
 impl Store for RedisStore {
     async fn lock(&self, session: &SessionKey) -> Result<Box<dyn SessionLock>, StoreError> {
         let (ticket, serial) = Ticket::wait_for_front(&self.owner, session).await?;
-        Ok(Box::new(RedisLock { ticket, watchers: self.watchers.clone(), sent: serial, acknowledged: serial }))
+        let (watchers, transcripts) = (self.watchers.clone(), self.transcripts.clone());
+        Ok(Box::new(RedisLock { ticket, watchers, transcripts, sent: serial, acknowledged: serial }))
     }
 
     async fn read(&self, session: &SessionKey, query: Query) -> Result<StoredSession, StoreError> {
@@ -104,11 +110,14 @@ impl Store for RedisStore {
             ReadFrom::Checkpoint => "checkpoint".into(),
             ReadFrom::Place(place) => place.to_string(),
         };
-        let keys = [server.key(format_args!("session:{session}")), server.key(format_args!("messages:{session}"))];
+        let name = session.to_string();
+        let keys = [format_args!("session:{name}"), format_args!("messages:{name}"), format_args!("recent")]
+            .map(|key| server.key(key));
+        let copy = query.messages.then(|| self.transcripts.get(&name)).flatten();
         let receipt = query.receipt.map(|key| key.to_string()).unwrap_or_default();
-        let (state, (skipped, messages), receipt, expires): (
+        let (state, (skipped, version, has_copy, messages), receipt, expires): (
             Option<Text>,
-            (usize, Vec<Text>),
+            Transcript,
             Option<Text>,
             Option<f64>,
         ) = server
@@ -120,6 +129,8 @@ impl Store for RedisStore {
                     .arg(keys.len())
                     .arg(&keys)
                     .arg(from)
+                    .arg(&name)
+                    .arg(copy.as_ref().map_or(("", 0), |copy| (&*copy.version, copy.skipped)))
                     .get(server.key(format_args!("receipt:{receipt}:{session}")))
                     .zscore(server.key(format_args!("receipt-expiries:{session}")), &receipt);
             })
@@ -134,12 +145,18 @@ impl Store for RedisStore {
         if query.messages && skipped > query.from.place(&state) {
             return self.read(session, Query { from: ReadFrom::Start, ..query }).await;
         }
-        Ok(StoredSession {
-            skipped: if query.messages { skipped } else { 0 },
-            state,
-            messages: Arc::new(messages.iter().map(|text| decode("message", text)).collect::<Result<_, _>>()?),
-            receipt,
-        })
+        if !query.messages {
+            return Ok(StoredSession { state, receipt, ..StoredSession::default() });
+        }
+        let tail = match copy.filter(|_| has_copy) {
+            Some(copy) => copy.starting_at(skipped),
+            None => {
+                let messages = messages.iter().map(|text| decode("message", text)).collect::<Result<_, _>>()?;
+                Tail { version, skipped, messages: Arc::new(messages) }
+            }
+        };
+        self.transcripts.found(&name, &tail);
+        Ok(StoredSession { state, messages: tail.messages, skipped: tail.skipped, receipt })
     }
 
     async fn pauses(&self, keys: &[PauseKey]) -> Result<Vec<Option<Pause>>, StoreError> {
@@ -202,6 +219,7 @@ impl Store for RedisStore {
 struct RedisLock {
     ticket: Ticket,
     watchers: Arc<Watchers>,
+    transcripts: Arc<Transcripts>,
     /// Writes are numbered, so that the server can ignore one that it has seen or that was overtaken.
     sent: u64,
     acknowledged: u64,
@@ -209,8 +227,8 @@ struct RedisLock {
 
 #[async_trait]
 impl SessionLock for RedisLock {
-    async fn write(&mut self, write: Write<'_>) -> Result<(), StoreError> {
-        let write = EncodedWrite::new(write)?;
+    async fn write(&mut self, change: Write<'_>) -> Result<(), StoreError> {
+        let write = EncodedWrite::new(change)?;
         let server = self.ticket.server();
         let RedisOptions { lease, retention, .. } = server.options;
         let erased = if write.erase { receipts::erased(server, &self.ticket.session).await? } else { Vec::new() };
@@ -228,9 +246,12 @@ impl SessionLock for RedisLock {
         };
         script.arg(write.erase).arg(erased.len()).arg(erased).arg(write.append);
 
-        let (outcome, evicted): (String, Vec<(Text, bool, Text)>) = server.run(&script).await?;
+        let (outcome, evicted, versions): (String, Vec<(Text, bool, Text)>, Vec<Version>) = server.run(&script).await?;
         let evictions = evicted.iter().filter_map(|(name, named, state)| decode_eviction(name, *named, state));
-        self.watchers.tell(&evictions.collect::<Vec<_>>());
+        let evictions: Vec<_> = evictions.collect();
+        self.transcripts.written(&self.ticket.session, change, versions.try_into().ok());
+        self.transcripts.evicted(&evictions);
+        self.watchers.tell(&evictions);
         if write.erase {
             self.ticket.rewrites().pay_now().await;
         } else if !evicted.is_empty() {

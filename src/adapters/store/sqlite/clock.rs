@@ -5,10 +5,13 @@
 
 use std::time::SystemTime;
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::error::SqliteError;
 use crate::vocabulary::Timestamp;
+
+/// The system's clock may run this many milliseconds apart from the uptime before that is recorded.
+const MOST_DRIFT: u64 = 100;
 
 /// What the machine's clocks showed at one moment, in milliseconds.
 struct Reading {
@@ -27,35 +30,49 @@ pub(super) fn timestamp(millis: i64) -> Timestamp {
 }
 
 pub(super) fn now(sql: &Connection) -> Result<Timestamp, SqliteError> {
-    time_at(sql, &Reading::now())
+    Ok(time_at(last_record(sql)?.as_ref(), &Reading::now()))
 }
 
 /// As [`now`], and also records the reading, from which the time after a reboot is counted.
 pub(super) fn advance(sql: &Connection) -> Result<Timestamp, SqliteError> {
-    let reading = Reading::now();
-    let time = time_at(sql, &reading)?;
-    sql.prepare_cached("INSERT OR REPLACE INTO clock (id, time, wall, boot, uptime) VALUES (0, ?, ?, ?, ?)")?
-        .execute((integer(time), reading.wall, reading.boot, reading.uptime))?;
+    let (last, reading) = (last_record(sql)?, Reading::now());
+    let time = time_at(last.as_ref(), &reading);
+    // A record that would give the same time saves the commit a page.
+    if !last.is_some_and(|(_, last)| reading.keeps_step_with(&last)) {
+        sql.prepare_cached("INSERT OR REPLACE INTO clock (id, time, wall, boot, uptime) VALUES (0, ?, ?, ?, ?)")?
+            .execute((integer(time), reading.wall, reading.boot, reading.uptime))?;
+    }
     Ok(time)
 }
 
-fn time_at(sql: &Connection, reading: &Reading) -> Result<Timestamp, SqliteError> {
-    let last: Option<(i64, i64, Option<String>, Option<i64>)> = sql
-        .prepare_cached("SELECT time, wall, boot, uptime FROM clock")?
-        .query_row([], |row| row.try_into())
-        .optional()?;
-    let Some((time, wall, boot, uptime)) = last else { return Ok(timestamp(reading.wall)) };
-    let elapsed = match (uptime, reading.uptime) {
-        (Some(then), Some(now)) if boot == reading.boot => now.saturating_sub(then),
-        _ => reading.wall.saturating_sub(wall).max(0),
-    };
-    Ok(timestamp(time.saturating_add(elapsed)))
+/// The file's time, and the reading that goes with it.
+fn last_record(sql: &Connection) -> rusqlite::Result<Option<(i64, Reading)>> {
+    let mut select = sql.prepare_cached("SELECT time, wall, boot, uptime FROM clock")?;
+    let record =
+        |row: &Row<'_>| Ok((row.get(0)?, Reading { wall: row.get(1)?, boot: row.get(2)?, uptime: row.get(3)? }));
+    select.query_row([], record).optional()
+}
+
+fn time_at(last: Option<&(i64, Reading)>, reading: &Reading) -> Timestamp {
+    let Some((time, last)) = last else { return timestamp(reading.wall) };
+    let elapsed = reading.uptime_since(last).unwrap_or_else(|| reading.wall.saturating_sub(last.wall).max(0));
+    timestamp(time.saturating_add(elapsed))
 }
 
 impl Reading {
     fn now() -> Self {
         let (boot, uptime) = boot_and_uptime().unzip();
         Self { wall: integer(SystemTime::now().into()), boot, uptime }
+    }
+
+    /// `None` across a reboot, or where there is no uptime.
+    fn uptime_since(&self, earlier: &Self) -> Option<i64> {
+        Some(self.uptime?.saturating_sub(earlier.uptime?)).filter(|_| self.boot == earlier.boot)
+    }
+
+    fn keeps_step_with(&self, earlier: &Self) -> bool {
+        let on_the_wall = self.wall.saturating_sub(earlier.wall);
+        self.uptime_since(earlier).is_some_and(|elapsed| elapsed.abs_diff(on_the_wall) <= MOST_DRIFT)
     }
 }
 

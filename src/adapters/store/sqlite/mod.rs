@@ -22,6 +22,7 @@ use self::{
 };
 use super::{
     record::{EncodedWrite, encode},
+    transcripts::Transcripts,
     watchers::Watchers,
 };
 use crate::{
@@ -53,6 +54,7 @@ pub struct SqliteStore {
     database: Arc<Database>,
     retention: Retention,
     watchers: Arc<Watchers>,
+    transcripts: Arc<Transcripts>,
 }
 
 impl SqliteStore {
@@ -65,7 +67,12 @@ impl SqliteStore {
     /// A file that is damaged, is another program's, or has a newer format is refused and left as it was.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let database = Database::open(path.as_ref().to_owned()).await?;
-        Ok(Self { database: Arc::new(database), retention: Retention::default(), watchers: Arc::default() })
+        Ok(Self {
+            database: Arc::new(database),
+            retention: Retention::default(),
+            watchers: Arc::default(),
+            transcripts: Arc::default(),
+        })
     }
 
     /// Sets the retention that writes through this handle enforce, on all sessions in the file.
@@ -89,8 +96,8 @@ impl Store for SqliteStore {
     }
 
     async fn read(&self, session: &SessionKey, query: Query) -> Result<StoredSession, StoreError> {
-        let name = session.to_string();
-        self.database.read(move |sql| sessions::read(sql, &name, query)).await
+        let (name, transcripts) = (session.to_string(), self.transcripts.clone());
+        self.database.read(move |sql| sessions::read(sql, &name, query, &transcripts)).await
     }
 
     async fn pauses(&self, keys: &[PauseKey]) -> Result<Vec<Option<Pause>>, StoreError> {
@@ -130,15 +137,17 @@ struct SqliteLock {
 
 #[async_trait]
 impl SessionLock for SqliteLock {
-    async fn write(&mut self, write: Write<'_>) -> Result<(), StoreError> {
-        let (write, retention) = (EncodedWrite::new(write)?, self.store.retention);
+    async fn write(&mut self, change: Write<'_>) -> Result<(), StoreError> {
+        let (write, retention) = (EncodedWrite::new(change)?, self.store.retention);
         let is_reset = write.erase;
         let job = move |sql: &rusqlite::Connection, session: &str| {
-            let now = clock::advance(sql)?;
+            let (now, before) = (clock::advance(sql)?, sessions::version(sql, session)?);
             sessions::write(sql, session, &write, now)?;
-            eviction::evict(sql, retention, now)
+            Ok(([before, sessions::version(sql, session)?], eviction::evict(sql, retention, now)?))
         };
-        let evictions = self.ticket.write_fenced(job).await?;
+        let (versions, evictions) = self.ticket.write_fenced(job).await?;
+        self.store.transcripts.written(self.ticket.session(), change, Some(versions));
+        self.store.transcripts.evicted(&evictions);
         self.store.watchers.tell(&evictions);
         if is_reset || !evictions.is_empty() {
             self.store.database.empty_log(if is_reset { RESET_TRIES } else { 1 }).await;

@@ -51,7 +51,7 @@ pub(super) fn open(path: &Path) -> Result<Opened, SqliteError> {
     writer.pragma_update(None, "secure_delete", true)?;
 
     let journal: String = writer.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
-    if !has_schema || !has_additions(&writer)? || journal != "wal" {
+    if !has_schema || !has_stamps(&writer)? || journal != "wal" {
         let _setup_lock = setup_lock.map_or_else(|| lock_setup(&path), Ok)?;
         set_up(&mut writer)?;
     }
@@ -140,7 +140,15 @@ pub(super) fn truncate_log(connection: &mut Connection) -> rusqlite::Result<bool
 }
 
 fn has_additions(sql: &Connection) -> rusqlite::Result<bool> {
-    sql.query_row("SELECT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'clock')", [], |row| row.get(0))
+    has_object(sql, "clock")
+}
+
+fn has_stamps(sql: &Connection) -> rusqlite::Result<bool> {
+    has_object(sql, "message_added")
+}
+
+fn has_object(sql: &Connection, name: &str) -> rusqlite::Result<bool> {
+    sql.query_row("SELECT EXISTS (SELECT 1 FROM sqlite_master WHERE name = ?)", [name], |row| row.get(0))
 }
 
 /// Whether this is a store already, rather than a blank database. Anything else is an error.
@@ -192,6 +200,9 @@ fn set_up(connection: &mut Connection) -> Result<(), SqliteError> {
     }
     if !has_additions(&transaction)? {
         transaction.execute_batch(include_str!("additions.sql"))?;
+    }
+    if !has_stamps(&transaction)? {
+        transaction.execute_batch(include_str!("stamps.sql"))?;
     }
     Ok(transaction.commit()?)
 }

@@ -61,6 +61,10 @@ impl Ticket {
         }
     }
 
+    pub(super) fn session(&self) -> &str {
+        &self.row.session
+    }
+
     /// Commits `job` to disk, in a transaction that first checks that this ticket still holds the session.
     pub(super) async fn write_fenced<T: Send + 'static>(
         &self,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use rusqlite::{Connection, Params};
+use rusqlite::{Connection, OptionalExtension, Params};
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -10,7 +10,10 @@ use super::{
     error::SqliteError,
 };
 use crate::{
-    adapters::store::record::{EMPTY_STATE, EncodedWrite, decode, erase_receipt},
+    adapters::store::{
+        record::{EMPTY_STATE, EncodedWrite, decode, erase_receipt},
+        transcripts::{Tail, Transcripts, Version},
+    },
     host::{Query, StoreError, StoredSession},
     vocabulary::{Fingerprint, Receipt, Timestamp},
 };
@@ -31,27 +34,44 @@ pub(super) fn records<T: DeserializeOwned>(
     rows.collect()
 }
 
-pub(super) fn read(sql: &Connection, name: &str, query: Query) -> Result<StoredSession, SqliteError> {
+pub(super) fn read(
+    sql: &Connection,
+    name: &str,
+    query: Query,
+    transcripts: &Transcripts,
+) -> Result<StoredSession, SqliteError> {
     let mut found = StoredSession::default();
-    let Some(state) = records(sql, "session", "SELECT state FROM sessions WHERE name = ?", [name])?.pop() else {
-        return Ok(found);
-    };
-    found.state = state;
+    let state = records(sql, "session", "SELECT state FROM sessions WHERE name = ?", [name])?.pop();
+    found.state = state.unwrap_or_default();
     if query.messages {
-        let select = "SELECT body FROM messages WHERE session = (SELECT id FROM sessions WHERE name = ?)
-                      ORDER BY id LIMIT -1 OFFSET ?";
-        let from = |place: usize| records(sql, "message", select, (name, i64::try_from(place).unwrap_or(i64::MAX)));
-        found.skipped = query.from.place(&found.state);
-        found.messages = Arc::new(from(found.skipped)?);
-        // With nothing at that place, it is not known how many messages there are before it.
-        if found.messages.is_empty() && std::mem::take(&mut found.skipped) > 0 {
-            found.messages = Arc::new(from(0)?);
-        }
+        let (version, place) = (version(sql, name)?, query.from.place(&found.state));
+        let tail = match transcripts.get(name).filter(|copy| copy.version == version && copy.skipped <= place) {
+            Some(copy) => copy.starting_at(place),
+            None => read_tail(sql, name, version, place)?,
+        };
+        transcripts.found(name, &tail);
+        (found.skipped, found.messages) = (tail.skipped, tail.messages);
     }
     if let Some(key) = query.receipt {
         found.receipt = read_receipt(sql, name, key)?;
     }
     Ok(found)
+}
+
+fn read_tail(sql: &Connection, name: &str, version: Version, place: usize) -> Result<Tail, SqliteError> {
+    let select = "SELECT body FROM messages WHERE session = (SELECT id FROM sessions WHERE name = ?)
+                  ORDER BY id LIMIT -1 OFFSET ?";
+    let messages = records(sql, "message", select, (name, i64::try_from(place).unwrap_or(i64::MAX)))?;
+    // With nothing at that place, it is not known how many messages there are before it.
+    if messages.is_empty() && place > 0 {
+        return read_tail(sql, name, version, 0);
+    }
+    Ok(Tail { version, skipped: place, messages: Arc::new(messages) })
+}
+
+pub(super) fn version(sql: &Connection, name: &str) -> Result<Version, SqliteError> {
+    let mut select = sql.prepare_cached("SELECT CAST(stamp AS TEXT) FROM sessions WHERE name = ?")?;
+    Ok(select.query_row([name], |row| row.get::<_, Option<Version>>(0)).optional()?.flatten().unwrap_or_default())
 }
 
 fn read_receipt(sql: &Connection, name: &str, key: Fingerprint) -> Result<Option<Receipt>, SqliteError> {

@@ -15,7 +15,7 @@ scripts! {
     JOIN = ["join.lua"],
     LEAVE = ["leave.lua"],
     RENEW = ["renew.lua"],
-    WRITE = ["sessions.lua", "write.lua"],
+    WRITE = ["sessions.lua", "version.lua", "write.lua"],
     PERSIST_RECEIPTS = ["sessions.lua", "persist_receipts.lua"],
     SWAP_PAUSE = ["swap_pause.lua"],
     CLAIM_REWRITE = ["claim_rewrite.lua"],
@@ -24,4 +24,4 @@ scripts! {
 }
 
 /// It is sent whole, since a transaction cannot load a script that the server turns out to lack.
-pub(super) const READ_MESSAGES: &str = include_str!("read_messages.lua");
+pub(super) const READ_MESSAGES: &str = concat!(include_str!("version.lua"), include_str!("read_messages.lua"));

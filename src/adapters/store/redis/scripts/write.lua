@@ -1,5 +1,6 @@
 -- Applies one write of a lock's holder, then evicts a little. Returns 'applied', 'lost' or a full
--- server's refusal, and the evicted sessions. An empty argument stands for a value that is absent.
+-- server's refusal; the evicted sessions; and the transcript's version before and after, if it knows them.
+-- An empty argument stands for a value that is absent.
 -- After the named arguments come the key and body of each erased receipt, and then the messages.
 
 local session, ticket, lease = ARGV[2], ARGV[3], ARGV[4]
@@ -18,10 +19,10 @@ local max_named_idle = not unnamed_only and max_idle or nil
 -- acknowledged write has a journal with a hole in it, which also ends the lock.
 local applied = tonumber(redis.call('HGET', writes, ticket) or 0)
 if redis.call('LINDEX', prefix .. 'queue:' .. session, 0) ~= ticket or applied < acknowledged or applied > serial then
-  return { 'lost', {} }
+  return { 'lost', {}, {} }
 elseif applied == serial then
   local evicted = redis.call('HGET', writes, evictions_field(ticket))
-  return { 'applied', evicted and cmsgpack.unpack(evicted) or {} }
+  return { 'applied', evicted and cmsgpack.unpack(evicted) or {}, {} }
 end
 
 -- Scripts are not rolled back, so whatever can fail comes first: a key of another type fails these
@@ -37,9 +38,10 @@ if not has_room then
   -- Retention must go on, or the server would stay full.
   write_even_if_full()
   remove_expired_receipts()
-  return { refusal.err or refusal, evict_due(max_named_idle) }
+  return { refusal.err or refusal, evict_due(max_named_idle), {} }
 end
 
+local version_before = transcript_version(record, messages, recent, session)
 local stays_unnamed = leaves_unnamed and (is_empty(session) or is_unnamed(session))
 redis.call('HSET', writes, ticket, serial)
 if clear then
@@ -71,6 +73,7 @@ if is_empty(session) then
 else
   redis.call('ZREM', stays_unnamed and recent or unnamed, session)
   redis.call('ZADD', stays_unnamed and unnamed or recent, now, session)
+  redis.call('HSET', record, 'stamp', ticket .. ':' .. ARGV[5])
   if stays_unnamed then
     redis.call('HSET', record, 'unnamed', 1)
   end
@@ -90,4 +93,4 @@ if #evicted > 0 then
 else
   forget_evictions(ticket)
 end
-return { 'applied', evicted }
+return { 'applied', evicted, { version_before, transcript_version(record, messages, recent, session) } }
