@@ -66,6 +66,20 @@ fn a_long_file_is_read_in_pages_of_whole_characters() {
 }
 
 #[test]
+fn a_page_does_not_end_inside_a_key() {
+    let (mut rig, key) = (Rig::new(), "sk-made-up-0123456789abcdef");
+    fs::write(rig.path("workspace/long"), format!("{}\nKEY={key}\n", "x".repeat((256 << 10) - key.len()))).unwrap();
+    let read_from = |offset: usize| Reply::call("read", json!({"path": "long", "offset": offset}));
+    let next_page = (256 << 10) - key.len() + 1;
+    let a = rig.provider("a", [read_from(0), read_from(next_page), Reply::text("Done.")]);
+    rig.config["providers"]["a"]["apiKey"] = key.into();
+    rig.run(&["run", "go", "--tools", "read"]).exits(0);
+    let pages = a.requests()[2].tool_results();
+    assert!(pages[0].ends_with(&format!("offset {next_page}.]")) && !pages[0].contains("sk-made"));
+    assert_eq!(pages[1], "KEY=[redacted]\n");
+}
+
+#[test]
 fn a_command_has_no_stdin_and_no_keys() {
     let seen = told(&mut Rig::new(), "exec", json!({"command": "cat; env; echo oops >&2; exit 3"}));
     assert!(seen.contains("HARMLESS=kept") && seen.ends_with("oops\n[exit status: 3]"), "{seen}");

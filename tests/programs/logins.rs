@@ -83,6 +83,18 @@ async fn the_built_in_skips_a_configured_subscription_token() {
     assert!(keys_sent(&rig) == [METERED] && runtime.pauses().await.unwrap().is_empty());
 }
 
+#[tokio::test]
+async fn a_subscription_token_that_is_written_in_a_header_is_not_sent() {
+    for (name, value) in [("x-api-key", TOKEN.to_owned()), ("Authorization", format!("Bearer {TOKEN}"))] {
+        let mut rig = Rig::new("pi", "anthropic-messages", scripted([Reply::text("done")]));
+        rig.remove_key(false);
+        rig.entry()["headers"] = json!({name: value});
+        let runtime = rig.runtime();
+        assert_failed(&runtime.run("hi").await.unwrap(), Reason::Auth, "write it as `apiKey`");
+        assert!(rig.provider.requests().is_empty() && runtime.pauses().await.unwrap().is_empty());
+    }
+}
+
 /// Has a subscription's token, and then a key.
 struct Vault;
 

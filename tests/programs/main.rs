@@ -14,3 +14,4 @@ mod kills;
 mod logins;
 mod rig;
 mod site;
+mod tokens;

@@ -3,7 +3,7 @@ use std::time::Duration;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use remount::{TurnRequest, Usage, harness::Attempt, telemetry::Metrics};
 
-use crate::support::{bound, builder, call, harness, obedient};
+use crate::support::{bound, builder, call, harness, obedient, two_requests};
 
 async fn scrape(work: impl Future) -> String {
     let recorder = PrometheusBuilder::new().build_recorder();
@@ -78,4 +78,14 @@ async fn requests_cannot_multiply_series() {
     .await;
     assert_eq!(page.lines().filter(|line| line.starts_with("remount_attempts_total")).count(), 3);
     assert_has(&page, &[r#"remount_attempts_total{model="other",harness="ext",outcome="success",reason="none"} 48"#]);
+}
+
+#[tokio::test]
+async fn each_request_whose_price_is_known_adds_its_cost() {
+    let page =
+        async |is_priced| scrape(two_requests(is_priced).observer(Metrics::new()).build().unwrap().run("Hi")).await;
+    let lines =
+        [r#"remount_request_cost_usd_sum{model="a/m"} 0.75"#, r#"remount_request_cost_usd_count{model="a/m"} 2"#];
+    assert_has(&page(true).await, &lines);
+    assert!(!page(false).await.contains("remount_request_cost_usd_count"));
 }

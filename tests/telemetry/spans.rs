@@ -11,7 +11,7 @@ use tracing::{Instrument, info_span};
 
 use crate::{
     collector::{Trace, trace},
-    support::{bound, builder, call, harness},
+    support::{bound, builder, call, harness, two_requests},
 };
 
 const INPUT_TOKENS: &str = "gen_ai.usage.input_tokens";
@@ -224,4 +224,13 @@ async fn a_replay_has_no_attempts_and_no_usage() {
     let trace = trace(async { (runtime.run(request.clone()).await, runtime.run(request).await) }).await;
     assert_eq!(trace.values("remount.turn.attempts"), [1, 0]);
     assert_eq!(trace.values(INPUT_TOKENS), [100]);
+}
+
+#[tokio::test]
+async fn only_generations_have_a_cost_and_only_where_the_price_is_known() {
+    for (is_priced, costs) in [(true, &[0.25, 0.5][..]), (false, &[])] {
+        let runtime = two_requests(is_priced).build().unwrap();
+        let trace = trace(async { runtime.run("Hi").await }).await;
+        assert_eq!(trace.values("gen_ai.usage.cost"), costs);
+    }
 }

@@ -1,5 +1,5 @@
 use remount::{
-    Config, Failure, HarnessId, Runtime, RuntimeBuilder, ToolCall, async_trait,
+    Config, Failure, HarnessId, Runtime, RuntimeBuilder, ToolCall, Usage, async_trait,
     config::Env,
     harness::{AgentHarness, Attempt, RouteFacts, Support},
     tool::{Invocation, ToolOutput, ToolSpec},
@@ -30,6 +30,20 @@ pub(crate) fn bound(harness: &str, fallback: &str) -> Value {
         "agentRuntime": harness,
         "embeddedHarness": {"fallback": fallback, "retryCount": 0},
     })
+}
+
+/// A runtime whose turn has two requests, which cost a quarter and half of a dollar if the price is known.
+pub(crate) fn two_requests(is_priced: bool) -> RuntimeBuilder {
+    let mut entry = bound("ext", "none");
+    if is_priced {
+        entry["models"][0]["cost"] = json!({"input": 1000, "output": 10_000});
+    }
+    builder(&[("a", entry)]).harness(harness("ext", |attempt: Attempt| async move {
+        attempt.add_usage(Usage::new(150, 10));
+        attempt.call_tools(call("echo")).await?;
+        attempt.add_usage(Usage::new(300, 20));
+        attempt.text("Done.").await
+    }))
 }
 
 pub(crate) fn call(tool: &str) -> Vec<ToolCall> {

@@ -62,6 +62,17 @@ async fn the_key_and_endpoint_reach_it_under_the_configured_names() {
 }
 
 #[tokio::test]
+async fn an_endpoint_that_is_exempt_from_the_proxy_by_its_port_is_named_plainly() {
+    for (exempt, is_named) in [("llm.invalid:8080", true), ("llm.invalid:8081", false)] {
+        let mut rig = Agent::prompted().answer("Fine.").rig();
+        rig.entry()["baseUrl"] = json!("http://llm.invalid:8080/v1");
+        rig.plugin()["env"] = json!({"HTTP_PROXY": rig.provider.url(), "NO_PROXY": exempt});
+        rig.assert_answered(&rig.run_once("Hello.").await, "Fine.");
+        assert_eq!(rig.site.variable("NO_PROXY").split(',').any(|entry| entry == "llm.invalid"), is_named);
+    }
+}
+
+#[tokio::test]
 async fn it_logs_in_only_by_the_method_that_the_operator_named() {
     let refusal = json!({"code": -32000, "message": "Authentication required"});
     let asks = Agent::greeted(json!({})).hear().reply("error", refusal);
