@@ -166,6 +166,9 @@ pub struct Failure {
     pub(crate) request_tokens: Option<u32>,
     /// `None` if whoever reported the failure did not say.
     pub(crate) blame: Option<Blame>,
+    /// The provider's words are not known ones, so they may be about the request and not the key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_unexplained: bool,
 }
 
 /// Whose fault a failure is. This decides which tier follows, and what may be paused.
@@ -197,6 +200,7 @@ impl Failure {
             context_window: None,
             request_tokens: None,
             blame: None,
+            is_unexplained: false,
         }
     }
 

@@ -354,3 +354,66 @@ fn a_harness_message_needs_no_status() {
         assert_eq!((failure.reason(), failure.status()), (reason, status), "{message}");
     }
 }
+
+#[test]
+fn a_throttles_advice_to_shorten_the_prompt_is_no_overflow() {
+    let rows = [
+        (429, "Too many requests. Shorten the prompt or try again later"),
+        (200, "Too many requests. Shorten the prompt or try again later"),
+        (429, "Please reduce the length of the messages, or wait."),
+        (429, "请求过多，请减少输入或稍后再试"),
+    ];
+    assert_all(Reason::RateLimit, &rows);
+    assert_all(Reason::ContextOverflow, &[(400, "Shorten the prompt."), (429, "The prompt is too long. Shorten it.")]);
+}
+
+#[test]
+fn a_relay_that_forbids_because_its_upstream_is_away_has_a_server_error() {
+    let rows = [
+        (403, "Upstream service is temporarily unavailable."),
+        (403, "The upstream provider eu-2 is not available"),
+        (403, "No available upstream, try again later."),
+        (403, "上游服务暂时不可用"),
+    ];
+    assert_all(Reason::ServerError, &rows);
+    assert_all(
+        Reason::Auth,
+        &[(403, "The upstream is not available in your country."), (403, "Upstream: invalid API key")],
+    );
+}
+
+#[test]
+fn a_budget_that_is_not_of_money_is_no_billing() {
+    let rows = [
+        (429, "In-flight request budget exceeded."),
+        (429, "You have reached the budget for concurrent requests."),
+        (402, "That would exceed your available credits given your current in-flight requests."),
+        (429, "The reasoning budget of this key is exhausted for now."),
+    ];
+    assert_all(Reason::RateLimit, &rows);
+    assert_all(Reason::Overloaded, &[(503, "inflight budget exhausted")]);
+    let rows = [
+        (400, "Reasoning token budget exceeded."),
+        (403, "Thinking budget exceeded for this tier."),
+        (400, "You exceeded the budget for thinking."),
+    ];
+    assert_all(Reason::BadRequest, &rows);
+}
+
+#[test]
+fn a_forbidden_hostname_is_no_missing_model() {
+    let rows = [
+        (403, "api.example.com is not available from this network."),
+        (403, "'eu-1.relay.example' is only available over the private link."),
+        (403, "https://relay.example/v1 is unavailable to this key."),
+        (403, "Host gateway-7 is not available."),
+    ];
+    assert_all(Reason::Auth, &rows);
+    assert_all(Reason::ModelNotFound, &[(403, "acme.large-4.1 is not available to this key.")]);
+}
+
+#[test]
+fn a_missing_file_of_the_request_is_no_missing_model() {
+    let rows = [(404, "File not found: file_011abc"), (404, "File 'a1' not found."), (404, "No such container: c-1")];
+    assert_all(Reason::BadRequest, &rows);
+}

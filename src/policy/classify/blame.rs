@@ -10,14 +10,15 @@ use super::{
     page,
     phrases::{Matcher, Saying, regex},
     report::Report,
-    wording::own::{OVER_THE_BALANCE, OVER_THE_LIMIT, WOULD_EXCEED_TOKENS},
+    wording::own::{NEEDS_A_FEATURE, OVER_THE_BALANCE, OVER_THE_LIMIT, WOULD_EXCEED_TOKENS},
     words::Words,
 };
-use crate::vocabulary::Reason;
+use crate::vocabulary::{Failure, Reason};
 
 static TOO_LARGE: LazyLock<Matcher> = LazyLock::new(|| matcher(OVER_THE_LIMIT));
 static WOULD_EXCEED: LazyLock<Matcher> = LazyLock::new(|| matcher(WOULD_EXCEED_TOKENS));
 static TOO_DEAR: LazyLock<Matcher> = LazyLock::new(|| matcher(OVER_THE_BALANCE));
+static FEATURE: LazyLock<Matcher> = LazyLock::new(|| matcher(NEEDS_A_FEATURE));
 
 static LIMIT_AND_REQUESTED: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i-u)\blimit:? ([0-9]+)[,;] (?:used:? [0-9]+[,;] )?requested:? ~?([0-9]+)"));
@@ -42,6 +43,8 @@ static BLOCK_PAGE: LazyLock<Regex> = LazyLock::new(|| {
         | 拦截 | 阻断 | 防火墙 | 安全威胁",
     )
 });
+static THROTTLE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i-u:rate[ _-]?limit|too many requests|\b1015\b)|频繁|频率|限流"));
 /// A block of the region or the address, which every request from this gateway meets.
 static BLOCK_OF_ALL: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -58,11 +61,17 @@ pub(super) fn is_the_requests(
     response: &ErrorResponse<'_>,
     report: &Report<'_>,
     buckets: &Buckets<'_>,
-    reason: Reason,
+    failure: &Failure,
     status: Option<u16>,
 ) -> bool {
-    match reason {
-        Reason::RateLimit => is_over_the_limit(response, report, buckets),
+    // Firewalls also throttle whole addresses, and then say so or state a delay.
+    let may_be_a_block =
+        || failure.is_unexplained && failure.retry_after.is_none() && !THROTTLE.is_match(response.body);
+    match failure.reason {
+        Reason::RateLimit => {
+            is_over_the_limit(response, report, buckets) || (may_be_a_block() && is_firewalls_block(response))
+        }
+        Reason::Auth | Reason::Billing if says(&FEATURE, &Words::of(&report.messages)) => true,
         Reason::Billing => is_over_the_balance(report),
         _ => matches!(status, Some(403 | 405 | 406)) && is_firewalls_block(response),
     }

@@ -41,7 +41,9 @@ impl ErrorResponse<'_> {
             failure.context_window = window::stated(&report);
             failure.request_tokens = window::request_tokens(&report);
         }
-        if blame::is_the_requests(self, &report, &buckets, reason, status) {
+        failure.is_unexplained = matches!(reason, Reason::Auth | Reason::RateLimit | Reason::ModelNotFound)
+            && !verdict::is_explained(&report, status, reason);
+        if blame::is_the_requests(self, &report, &buckets, &failure, status) {
             failure.caused_by_request()
         } else {
             failure

@@ -7,12 +7,13 @@ use super::{
     phrases::Matcher,
     report::Report,
     status,
-    wording::{CAUSES, Cause, Weight},
+    wording::{CAUSES, Cause, THROTTLED, Weight},
     words::Words,
 };
 use crate::vocabulary::Reason;
 
 static MATCHER: LazyLock<Matcher> = LazyLock::new(|| Matcher::new(CAUSES.iter().map(|cause| cause.sayings)));
+static THROTTLE: LazyLock<Matcher> = LazyLock::new(|| Matcher::new([THROTTLED].into_iter()));
 
 /// The reason for an error, from the most particular evidence that it has.
 ///
@@ -40,6 +41,18 @@ pub(super) fn reason(report: &Report<'_>, status: Option<u16>) -> Reason {
     let coded = coded.filter(|cause| !(status == Some(403) && cause.reason == Reason::Auth));
     let best = [said, coded].into_iter().flatten().min_by_key(|cause| cause.weight);
     best.map(|cause| cause.reason).or(status.map(status::meaning)).unwrap_or(Reason::Unknown)
+}
+
+/// Whether the message or a documented code gives this reason, and not just the status or a code that repeats it.
+pub(super) fn is_explained(report: &Report<'_>, status: Option<u16>, reason: Reason) -> bool {
+    let words = Words::of(&report.messages);
+    let said = first_cause(&words, status).filter(|cause| match cause.weight {
+        Weight::Telling => true,
+        // Relays and programs put "too many requests" before any 429.
+        Weight::Likely => reason != Reason::RateLimit || THROTTLE.first(&words, |_| true).is_some(),
+        Weight::Vague => false,
+    });
+    said.is_some_and(|cause| cause.reason == reason) || codes::documented(report) == Some(reason)
 }
 
 fn first_cause(words: &Words, status: Option<u16>) -> Option<&'static Cause> {

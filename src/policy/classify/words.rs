@@ -11,6 +11,14 @@ pub(super) const STOP: &str = ".";
 const NUMBER: &str = "0";
 /// Stands for a name or for quoted text.
 const NAME: &str = "_";
+/// Stands for a link or a hostname, which no rule may take for a model's name.
+const HOST: &str = "@";
+
+/// Last labels that end hostnames, and no model's name.
+const DOMAINS: &[&str] = &[
+    "com", "net", "org", "io", "ai", "cn", "co", "cc", "me", "us", "uk", "eu", "de", "jp", "hk", "ru", "dev", "app",
+    "top", "xyz", "vip", "site", "tech", "cloud", "local", "internal", "example", "test", "invalid",
+];
 
 /// Request fields whose names matter even in quotes.
 const FIELD_NAMES: &[&str] = &["model", "inputs", "input", "prompt", "messages", "max_tokens", "max_new_tokens"];
@@ -58,7 +66,7 @@ impl Words {
                 if is_labelled || FIELD_NAMES.contains(&quoted) {
                     quoted.split(c).for_each(|part| self.push_text(part));
                 } else {
-                    self.push(NAME);
+                    self.push(placeholder(quoted));
                 }
                 chars = rest.chars();
             } else if matches!(c, '.' | '!' | '?' | '。' | '！' | '？') {
@@ -82,7 +90,7 @@ impl Words {
             return self.push_token(unit);
         }
         if self.is_name(token) {
-            return self.push(NAME);
+            return self.push(placeholder(token));
         }
         // Splits `rate_limit`, `rate-limit`, `RateLimit` and `APIKey` alike.
         let (mut previous, mut bytes) = (b' ', token.bytes().filter(|&byte| byte != b'\'').peekable());
@@ -115,6 +123,12 @@ impl Words {
             || token.contains('.') && !has(|byte| byte.is_ascii_uppercase())
             || is_joined && (self.0.ends_with(" model ") || token.contains('/') && token.contains('-'))
     }
+}
+
+fn placeholder(name: &str) -> &'static str {
+    let host = name.split(['/', ':']).next().unwrap_or(name);
+    let is_host = name.contains("://") || host.rsplit_once('.').is_some_and(|(_, last)| DOMAINS.contains(&last));
+    if is_host { HOST } else { NAME }
 }
 
 /// The first half of a word such as `5-hour`.

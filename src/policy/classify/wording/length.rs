@@ -40,7 +40,6 @@ pub(super) const TOO_LONG: &[Saying] = &[
     within(5, &["input, prompt, message", "tokens, token count, length", "exceed*"]),
     within(3, &[EXCEEDS, "model token limit, max message tokens, input limit, max prompt tokens, input length"]),
     within(6, &["inputs, input, prompt", "tokens", "must be 0, cannot exceed"]),
-    within(3, &["reduce the length of, shorten", "messages, prompt, input, conversation"]),
     any(&["context overflow*, context the overflows, exceed context, context exceed*, range of input length, \
         too many input tokens, too much text, inputs must have less than, max tokens must be at least 0 got"]),
     within(8, &["上下文, 输入, 提示词, prompt, 对话, 消息, 文本", "过长, 超长, 太长"]),
@@ -48,6 +47,11 @@ pub(super) const TOO_LONG: &[Saying] = &[
     within(8, &["超过, 超出", "上下文, 最大长度, 长度限制"]),
     within(2, &["输入", "token, tokens, 长度", "小于, 不超过, 不能超过"]),
     within(3, &["上下文", "超限, 溢出, 已满"]),
+];
+
+/// Advice, which throttles give too.
+pub(super) const SHORTEN_IT: &[Saying] = &[
+    within(3, &["reduce the length of, shorten", "messages, prompt, input, conversation"]),
     within(2, &["压缩, 缩短, 减少, 精简", "上下文, 输入, 对话"]),
 ];
 

@@ -20,6 +20,12 @@ pub(super) const REFILLS: &[Saying] = &[
     ),
 ];
 
+/// What requests under way have taken up comes back when they end.
+pub(super) const TAKEN_UP: &[Saying] = &[
+    within(3, &["in flight, inflight, concurrency, concurrent, retry", "budget"]),
+    within(6, &["budget, credits, balance", "in flight, inflight, concurrent, concurrency"]),
+];
+
 pub(super) const WINDOW_USED_UP: &[Saying] = &[
     any(&[
         "per second, per sec, per min, per minute, per hour, per day, per week, tpm, rpm, tpd, rpd, itpm, otpm, qps, \
@@ -45,7 +51,7 @@ pub(super) const WINDOW_USED_UP: &[Saying] = &[
 ];
 
 /// Said outright, unlike the name of a status or an exception that a relay puts before any 429.
-pub(super) const THROTTLED: &[Saying] = &[
+pub(in super::super) const THROTTLED: &[Saying] = &[
     within(2, &["rate limit, rate limits", "exceeded, reached, hit, in place"]),
     within(3, &[USED_UP, "rate limit*"]),
     any(&["rate limited, too frequent*, too quickly, too fast, request rate, high concurrency, high frequency"]),
@@ -86,6 +92,17 @@ pub(super) const NO_CAPACITY: &[Saying] = &[
 
 pub(super) const BACKEND_DOWN: &[Saying] =
     &[within(3, &["origin", "overloaded"]), any(&["degraded function, no healthy upstream, no upstreams available"])];
+
+/// Some relays forbid when the server behind them is away.
+pub(super) const UPSTREAM_AWAY: &[Saying] = &[
+    within(4, &["upstream*, backend*, origin server", "unavailable, not available, unreachable, is down, offline"]),
+    within(2, &["service, server, provider, channel", "temporarily unavailable, temporarily not available"]),
+    within(
+        2,
+        &["no available, no healthy, cannot reach, unable to reach, failed to connect to", "upstream*, backend*"],
+    ),
+    within(6, &["上游", "不可用, 无法连接, 故障, 维护"]),
+];
 
 pub(super) const TIMED_OUT: &[Saying] =
     &[any(&["timeout, timed out, time out, timing out, etimedout, took too long, \

@@ -8,6 +8,7 @@ pub(super) mod own;
 mod request;
 mod terms;
 
+pub(super) use self::load::THROTTLED;
 use super::{phrases::Saying, status};
 use crate::vocabulary::Reason;
 
@@ -41,6 +42,11 @@ pub(super) const CAUSES: &[Cause] = {
         cause(Telling, BadRequest, request::BROKEN_LINK, unless_gateway),
         // Credit that comes back by itself needs no money.
         cause(Telling, RateLimit, load::REFILLS, always),
+        // Nor does a budget of requests under way, or of thinking.
+        cause(Telling, Overloaded, load::TAKEN_UP, if_unavailable),
+        cause(Telling, RateLimit, load::TAKEN_UP, always),
+        cause(Telling, RateLimit, request::THINKING_BUDGET, if_throttled),
+        cause(Telling, BadRequest, request::THINKING_BUDGET, unless_payment_or_timeout),
         // An account that is suspended for debt needs money, and one that is banned for abuse is no refusal of content.
         cause(Telling, Billing, account::NO_MONEY, always),
         cause(Telling, Auth, account::BARRED, always),
@@ -67,10 +73,13 @@ pub(super) const CAUSES: &[Cause] = {
         cause(Likely, Billing, account::QUOTA_USED_UP, if_forbidden),
         cause(Likely, Overloaded, load::SOME_LIMIT, if_unavailable),
         cause(Likely, RateLimit, load::RATE_LIMITED, always),
+        cause(Telling, ContextOverflow, length::SHORTEN_IT, unless_payment_or_throttled),
         cause(Likely, Timeout, load::TIMED_OUT, unless_client),
         cause(Likely, RateLimit, account::QUOTA_USED_UP, unless_payment),
         cause(Likely, RateLimit, load::SOME_LIMIT, unless_bad_request_or_payment),
         cause(Likely, ModelNotFound, request::MODEL_UNAVAILABLE, unless_server),
+        cause(Likely, ServerError, load::UPSTREAM_AWAY, if_forbidden),
+        cause(Likely, Auth, request::HOST_WITHHELD, if_forbidden),
         cause(Likely, ModelNotFound, request::NAME_WITHHELD, if_forbidden),
         cause(Likely, Timeout, load::REQUEST_TIMED_OUT, if_catch_all),
         cause(Likely, Auth, account::DENIED, if_catch_all),
@@ -104,6 +113,18 @@ fn unless_throttled(status: Option<u16>) -> bool {
 
 fn unless_payment(status: Option<u16>) -> bool {
     status != Some(402)
+}
+
+fn if_throttled(status: Option<u16>) -> bool {
+    status == Some(429)
+}
+
+fn unless_payment_or_throttled(status: Option<u16>) -> bool {
+    unless_payment(status) && unless_throttled(status)
+}
+
+fn unless_payment_or_timeout(status: Option<u16>) -> bool {
+    unless_payment(status) && unless_timeout(status)
 }
 
 fn unless_account(status: Option<u16>) -> bool {

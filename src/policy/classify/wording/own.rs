@@ -1,4 +1,4 @@
-//! This one request asks for more than the key has, where a smaller one would be served.
+//! This one request asks for more than the key has, where a smaller or plainer one would be served.
 
 use super::super::phrases::{AnyOf, Saying, any, within};
 
@@ -23,4 +23,11 @@ pub(in super::super) const OVER_THE_BALANCE: &[Saying] = &[
     within(6, &["balance, credits, funds", "to cover, for this request"]),
     within(6, &["本次请求, 本次调用, 此次请求, 该请求", "需要, 所需, 预计, 预估"]),
     within(4, &["不足以", "本次, 此次, 该请求"]),
+];
+
+/// The key works, but may not use something that this request asks for.
+pub(in super::super) const NEEDS_A_FEATURE: &[Saying] = &[
+    any(&["long context"]),
+    within(4, &["beta", "not available, not yet available, not enabled, not supported, not allowed"]),
+    within(4, &["incompatible with, access to", "beta"]),
 ];

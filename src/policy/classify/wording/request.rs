@@ -9,6 +9,8 @@ const MODEL: AnyOf = "model, models, deployment, engine, model id, model name, m
 const GONE: AnyOf = "not found, not exist*, doesnt exist, not be found, decommissioned, deprecated, retired, \
     discontinued, deactivated, no longer, end of life, end of its life, been removed, not recognized, not deployed, \
     not registered, not servable, not served, not priced, not been priced";
+/// What a request can refer to by an id.
+const STORED: AnyOf = "file, image, document, attachment, container, vector store, cached content, skill";
 const FEATURE: AnyOf = "tool*, function*, image*, vision, multimodal, audio, thinking, reasoning, streaming, system, \
     developer, temperature, parameter*, response format, json*, structured, prefill, cach*, role, content type*";
 
@@ -17,6 +19,12 @@ pub(super) const BAD_FIELD: &[Saying] = &[
     any(&["invalid schema, duplicate tool, invalid json payload, extra inputs are not permitted, unsupported value, \
         tool call validation failed, tool use failed, thinking budget, budget tokens, reasoning effort, \
         safety settings, field required, input should be a valid"]),
+];
+
+/// It is counted in tokens, and no money would raise it.
+pub(super) const THINKING_BUDGET: &[Saying] = &[
+    within(2, &["thinking, reasoning, thought", "budget"]),
+    within(0, &["budget", "for, of", "thinking, reasoning, extended thinking"]),
 ];
 
 /// The status or the timeout that follows is of whoever hosts what the request links to.
@@ -35,6 +43,9 @@ pub(super) const UNSUPPORTED: &[Saying] = &[
     within(4, &[OUTPUT_CAP, "too large, must be, should be, exceed*"]),
     within(3, &["exceed*", "max output, maximum output, output limit, output token limit"]),
     within(4, &["item, previous response, tool, tool id, file id, conversation", "not found"]),
+    within(0, &[STORED, "_", "not found, was not found, does not exist, has expired"]),
+    within(0, &[STORED, "not found", "_"]),
+    within(0, &["no such", STORED]),
     any(&["not a multimodal model, not a vlm, requires jinja"]),
     within(4, &["不支持", "参数, 图片, 图像, 工具, 函数, 多模态, 流式, 思考"]),
 ];
@@ -72,7 +83,10 @@ pub(super) const MODEL_UNAVAILABLE: &[Saying] = &[
     within(4, &["模型", "不可用, 不支持"]),
 ];
 
-/// A name that is forbidden in these words is a model's. In a bad request it could be a field's.
+pub(super) const HOST_WITHHELD: &[Saying] =
+    &[within(0, &["host, hostname, domain, site, url, address, ip", "_", "is not, is only, is unavailable"])];
+
+/// Any other name that is forbidden in these words is a model's. In a bad request it could be a field's.
 pub(super) const NAME_WITHHELD: &[Saying] = &[within(1, &["_", "is not available, is only available, is unavailable"])];
 
 pub(super) const MALFORMED: &[Saying] = &[
