@@ -112,6 +112,10 @@ impl Journal {
         self.entries.lock().calls.attempt_ran_a_call()
     }
 
+    pub(super) fn attempt_steps(&self) -> usize {
+        self.entries.lock().calls.attempt_steps()
+    }
+
     pub(super) fn begin_attempt(&self, harness: HarnessId) {
         self.entries.lock().calls.begin_attempt(harness);
     }

@@ -113,6 +113,7 @@ impl Supervisor {
             is_watched,
             progress: turn.journal.progress(),
             completed_a_step: turn.journal.attempt_ran_a_call(),
+            steps_with_calls: turn.journal.attempt_steps(),
             open_request: closing.open_request,
             ..report
         }

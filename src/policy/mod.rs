@@ -20,5 +20,5 @@ pub(crate) use select::{Roster, Selection, select, unavailability};
 pub(crate) use tool_loop::{CallState, Calls, Progress, Steps, call_digest, markup, readings};
 pub(crate) use turn::{
     Admission, AttemptReport, Candidate, Choice, Decision, Effects, Fact, Opening, PlannedAttempt, Question,
-    RECEIPT_TTL, Reservation, SessionChange, TurnSetup, TurnState, admit, refusal, summary,
+    RECEIPT_TTL, Reservation, SessionChange, TurnSetup, TurnState, admit, refusal, session_in_own_time, summary,
 };

@@ -115,19 +115,22 @@ pub(crate) struct Visit {
     pub(crate) id: u32,
     pub(crate) started: Timestamp,
     pub(crate) by: Visitor,
-    /// Whether a request failed before any was answered.
+    /// Whether its first request failed, or the one that brought the first tool result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) failed: bool,
     /// When it was answered, which may be after a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) answered: Option<Timestamp>,
+    /// Whether `failed` and `answered` speak of the request with that result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) after_a_result: bool,
 }
 
 impl Visit {
     pub(crate) fn new(turn: &TurnId, by: Visitor, started: Timestamp) -> Self {
         // A turn's id is random already.
         let id = turn.as_str().bytes().fold(0u32, |id, byte| id.wrapping_mul(31).wrapping_add(byte.into()));
-        Self { id, started, by, failed: false, answered: None }
+        Self { id, started, by, failed: false, answered: None, after_a_result: false }
     }
 
     pub(crate) fn is_under_way(&self) -> bool {

@@ -1,23 +1,17 @@
 //! When a model counts as mostly failing, and whom a failure keeps away.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
 use remount::{
-    AgentRunResult, AttemptOutcome, Failure, Reason, Runtime, SessionKey, Suppose, Timestamp, TurnRequest, async_trait,
-    store::{MemoryStore, Pause, PauseKey, Query, SessionLock, Store, StoreError, StoredSession},
+    AgentRunResult, AttemptOutcome, ErrorResponse, Failure, Reason, Runtime, Suppose, TurnRequest,
+    store::MemoryStore,
     testing::{Script, ScriptedHarness},
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::support::*;
+use crate::{support::*, wrapper::Wrapper};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -25,7 +19,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 fn rig_with(other: impl Fn(char) -> Script + Send + 'static) -> Rig {
     let mut rig = Rig::new(&["a", "b"]);
     rig.pi = ScriptedHarness::from_fn("pi", move |seen| {
-        match seen.messages.last().unwrap().text().chars().last().unwrap() {
+        match seen.messages.iter().rev().find_map(|message| message.text().chars().last()).unwrap() {
             _ if seen.target.model == "b/m" => Script::answer("from b"),
             'F' => Script::failure(Reason::ServerError),
             '.' => Script::new().wait(SECOND * 4).text("from a"),
@@ -263,87 +257,36 @@ async fn spread_shares_sessions_among_keys_and_each_keeps_its_own() {
     assert!(three.iter().zip(&four).all(|(before, after)| after == before || *after == "a:3"));
 }
 
-/// A gateway's way to the store, which counts its swaps and has a clock of its own.
-#[derive(Debug, Clone)]
-struct Link {
-    store: MemoryStore,
-    swaps: Arc<AtomicUsize>,
-    clock: (Timestamp, Instant),
-}
-
-impl Link {
-    fn new(store: &MemoryStore, time: SystemTime) -> Self {
-        Self { store: store.clone(), swaps: Arc::default(), clock: (time.into(), Instant::now()) }
-    }
-}
-
-#[async_trait]
-impl Store for Link {
-    async fn lock(&self, session: &SessionKey) -> Result<Box<dyn SessionLock>, StoreError> {
-        self.store.lock(session).await
-    }
-
-    async fn read(&self, session: &SessionKey, query: Query) -> Result<StoredSession, StoreError> {
-        self.store.read(session, query).await
-    }
-
-    async fn pauses(&self, keys: &[PauseKey]) -> Result<Vec<Option<Pause>>, StoreError> {
-        self.store.pauses(keys).await
-    }
-
-    async fn swap_pause(
-        &self,
-        key: PauseKey,
-        expected: Option<&Pause>,
-        new: Option<&Pause>,
-        now: Timestamp,
-    ) -> Result<bool, StoreError> {
-        self.swaps.fetch_add(1, Relaxed);
-        self.store.swap_pause(key, expected, new, now).await
-    }
-
-    async fn all_pauses(&self) -> Result<Vec<Pause>, StoreError> {
-        self.store.all_pauses().await
-    }
-
-    async fn clear_pauses(&self) -> Result<(), StoreError> {
-        self.store.clear_pauses().await
-    }
-
-    fn now(&self) -> Option<Timestamp> {
-        Some(self.clock.0 + self.clock.1.elapsed())
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_healthy_turn_writes_nothing_while_no_failure_is_on_record() {
-    let link = Link::new(&MemoryStore::new(), SystemTime::now());
+    let link = Wrapper::new(MemoryStore::new());
     let runtime = rig().builder().store(link.clone()).build().unwrap();
     for _ in 0..2 {
         one_by_one(&runtime, ".....").await;
         busily(&runtime, &".".repeat(100)).await;
-        assert_eq!(link.swaps.load(Relaxed), 0);
+        assert_eq!(link.take_swaps(), []);
         one_by_one(&runtime, "F..........").await;
-        assert!(link.swaps.swap(0, Relaxed) > 0);
+        assert_ne!(link.take_swaps(), []);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_fleet_with_quick_answers_neither_fights_over_the_record_nor_pauses_by_chance() {
-    let (rig, link) = (rig_with(|_| Script::answer("at once")), Link::new(&MemoryStore::new(), SystemTime::now()));
+    let (rig, link) = (rig_with(|_| Script::answer("at once")), Wrapper::new(MemoryStore::new()));
     let gateways = [(); 7].map(|()| rig.builder().store(link.clone()).build().unwrap());
     for (n, letter) in ("Fxxx".repeat(5) + &"FFFxxxxxxxxxxxxxxxxx".repeat(19)).chars().enumerate() {
         assert!(!keeps_away(&gateways[n % 7], of(n, letter)).await, "turn {n}");
         sleep(SECOND / 50).await;
     }
-    assert!(link.swaps.load(Relaxed) <= 100, "{:?} swaps for 400 turns", link.swaps);
+    let swaps = link.take_swaps().len();
+    assert!(swaps <= 100, "{swaps} swaps for 400 turns");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_wrong_clock_stretches_no_pause_and_no_preference() {
     for wrong in [SystemTime::now() + HOUR * 24, SystemTime::now() + HOUR / 2, SystemTime::now() - HOUR / 2] {
         let (rig, store) = (rig(), MemoryStore::new());
-        let gateway = |time| rig.builder().store(Link::new(&store, time)).build().unwrap();
+        let gateway = |time| rig.builder().store(Wrapper::new(store.clone()).with_clock(time)).build().unwrap();
         let (wrong, right) = (gateway(wrong), gateway(SystemTime::now()));
         one_by_one(&wrong, "FF").await;
         wrong.run(ask("F")).await.unwrap();
@@ -403,5 +346,89 @@ async fn hangs_that_time_out_late_keep_no_turn_from_a_model_that_goes_on_answeri
     for letters in ["x....".repeat(320), "x".repeat(100) + &".".repeat(1400)] {
         let runtime = rig_with(|_| Script::new().stall()).runtime();
         assert!(!busily(&runtime, &letters).await.contains(&true));
+        assert_eq!(runtime.pauses().await.unwrap(), [], "after the traffic has stopped");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_model_on_which_most_turns_hang_is_paused() {
+    let runtime = rig_with(|_| Script::new().stall()).runtime();
+    assert_eq!(busily(&runtime, &"xxx.xx.xx.".repeat(160)).await[1500..], [true; 100]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_in_words_that_are_not_known_keeps_others_away_only_once_a_second_tenant_meets_it() {
+    for (status, kind, message, needs_two) in [
+        (404, "not_found_error", "Nothing goes by that handle.", true),
+        (401, "authentication_error", "This option is for partners.", true),
+        (429, "rate_limit_error", "Not with so many attachments.", true),
+        (429, "rate_limit_error", "last status: 429 Too Many Requests", true),
+        (404, "not_found_error", "The model does not exist.", false),
+        (401, "authentication_error", "Incorrect API key provided.", false),
+        (429, "rate_limit_error", "Rate limit reached.", false),
+    ] {
+        let body = json!({"error": {"type": kind, "message": message}}).to_string();
+        let failure = ErrorResponse::new(&body).with_status(status).with_header("retry-after", "20").classify();
+        let runtime = rig_with(move |_| Script::new().fail(failure.clone())).runtime();
+        runtime.run(of("first", 'x')).await.unwrap();
+        assert!(keeps_away(&runtime, of("first", '.')).await);
+        assert_eq!(keeps_away(&runtime, of("second", 'x')).await, !needs_two, "{message}");
+        assert!(keeps_away(&runtime, of("third", '.')).await);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_tenants_odd_refusal_neither_lengthens_nor_renews_the_pause_of_all() {
+    let odd = |status| ErrorResponse::new("No.").with_status(status).with_header("retry-after", "200").classify();
+    let runtime = rig_with(move |letter| match letter {
+        'x' => Script::new().fail(odd(429)),
+        'y' => Script::new().fail(odd(404)),
+        _ => Script::failure(Reason::RateLimit),
+    })
+    .runtime();
+    one_by_one(&runtime, "xR").await;
+    assert_eq!(pause_seconds(&runtime).await, [30]);
+    sleep(SECOND * 30).await;
+    runtime.run(of("odd", 'y')).await.unwrap();
+    assert!(!keeps_away(&runtime, of("other", '.')).await);
+}
+
+/// `B` breaks after its first tool result, `L` after its second, and `T` gets past one.
+fn rig_with_tools() -> Rig {
+    rig_with(|letter| match letter {
+        'B' => exec().fail(fail(Reason::StreamCut)),
+        'L' => exec().call("exec", json!({"n": 2})).fail(fail(Reason::StreamCut)),
+        _ => exec().text("from a"),
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_that_keeps_breaking_after_a_tool_result_is_paused() {
+    for (letters, is_paused) in
+        [("BBB", true), ("TTBBB", true), ("BB.BB.BB", true), ("BBTBBTBB", false), ("LLLLLL", false)]
+    {
+        let runtime = rig_with_tools().runtime();
+        one_by_one(&runtime, letters).await;
+        assert_eq!(keeps_away(&runtime, of("next", '.')).await, is_paused, "{letters}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_jumps_back_stretches_no_preference_and_no_avoidance_of_a_harness() {
+    for jump in [SECOND * 10, SECOND * 200, HOUR] {
+        let (mut rig, store, time) = (rig(), MemoryStore::new(), SystemTime::now());
+        let native = ScriptedHarness::new("native", [Script::failure(Reason::Auth), Script::answer("native")]);
+        rig.bind("a", "native", json!({"fallback": "pi", "retryCount": 0}));
+        let gateway = |time| {
+            rig.builder().harness(native.clone()).store(Wrapper::new(store.clone()).with_clock(time)).build().unwrap()
+        };
+        let (before, after) = (gateway(time), gateway(time - jump));
+        assert_eq!(before.run(ask("F")).await.unwrap().final_response, "from b");
+        let status = before.session("s").status().await.unwrap();
+        assert_eq!((status.model_override.as_deref(), status.skipped_harnesses.len()), (Some("b/m"), 1));
+
+        let status = after.session("s").status().await.unwrap();
+        assert_eq!((status.model_override, status.skipped_harnesses), (None, vec![]), "{jump:?}");
+        assert_eq!(after.run(ask(".")).await.unwrap().final_response, "native");
     }
 }

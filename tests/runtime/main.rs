@@ -26,3 +26,5 @@ mod tier_one;
 mod tier_two;
 mod timers;
 mod tool_loop;
+#[path = "../stores/wrapper.rs"]
+mod wrapper;

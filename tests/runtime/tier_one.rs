@@ -171,8 +171,11 @@ async fn key_rotation_goes_on_when_the_builtin_cannot_stand_in() {
         let unable = rig.pi.clone().supporting(|_| remount::harness::Support::no("not this api"));
         let builder = if is_vetoed { rig.builder().fallback_guard(veto) } else { rig.builder().builtin(unable) };
         let result = builder.harness(native).build().unwrap().run("hi").await.unwrap();
-        let skip = if is_vetoed { "a pi skipped vetoed" } else { "a pi skipped harness_unsupported" };
-        assert_eq!(steps(&result), ["a native a:0 failed auth", skip, "a native a:1 success"]);
+        let skips: &[_] = match is_vetoed {
+            true => &["a pi a:0 skipped vetoed", "a pi a:1 skipped vetoed"],
+            false => &["a pi skipped harness_unsupported"],
+        };
+        assert_eq!(steps(&result), [&["a native a:0 failed auth"], skips, &["a native a:1 success"]].concat());
     }
 }
 

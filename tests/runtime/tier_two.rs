@@ -116,6 +116,21 @@ async fn the_host_can_veto_a_fallback_and_word_the_summary() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_veto_of_one_profile_leaves_the_others_to_be_tried() {
+    let mut rig = Rig::new(&["a", "b", "c"]);
+    rig.keys("a", 3);
+    rig.keys("b", 2);
+    rig.on("a", [Script::failure(Reason::Auth)]);
+    let guard = |fallback: &Fallback, _: &TurnContext| match fallback.to.profile.as_ref().map(|id| id.as_str()) {
+        Some("a:1" | "b:0") => Verdict::Deny("too dear".into()),
+        _ => Verdict::Allow,
+    };
+    let result = rig.builder().fallback_guard(guard).build().unwrap().run("hi").await.unwrap();
+    let on_a = ["a pi a:0 failed auth", "a pi a:1 skipped vetoed", "a pi a:2 failed auth"];
+    assert_eq!(steps(&result), [&on_a[..], &["b pi b:0 skipped vetoed", "b pi b:1 success"]].concat());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_model_that_lacks_images_or_tools_is_skipped() {
     let mut rig = Rig::new(&["blind", "toolless", "c"]);
     rig.row("blind")["input"] = json!(["text"]);

@@ -122,12 +122,12 @@ pub(crate) async fn a_reset_erases_the_reply_and_still_refuses_a_repeat(subject:
 
 pub(crate) async fn a_clock_that_is_ahead_stretches_no_pause(subject: &impl Subject) {
     let store = subject.open_with(None).await;
-    let (spy, mut keys) = Wrapper::reporting_swaps(store.clone());
+    let spy = Wrapper::new(store.clone());
     let limited = ScriptedHarness::new("pi", [Script::failure(Reason::RateLimit), Script::answer("Done.")]);
-    builder(spy, limited).build().unwrap().run("hi").await.unwrap();
+    builder(spy.clone(), limited).build().unwrap().run("hi").await.unwrap();
 
     // The same pause, as a gateway that is a month ahead writes it.
-    let (key, month) = (keys.recv().await.unwrap(), Duration::from_secs(MONTH));
+    let (key, month) = (spy.take_swaps()[0], Duration::from_secs(MONTH));
     let pause = store.pauses(&[key]).await.unwrap().remove(0).unwrap();
     let mut ahead = pause.clone();
     (ahead.since, ahead.until, ahead.expires) =
@@ -171,9 +171,8 @@ async fn a_turn_names_its_session_only_if_the_request_does() {
 
 #[tokio::test]
 async fn a_runtime_dates_its_records_by_the_stores_clock() {
-    let (mut store, _keys) = Wrapper::reporting_swaps(MemoryStore::new());
     let server_time = write_now().now + Duration::from_secs(MONTH);
-    store.now = Some(server_time);
+    let store = Wrapper::new(MemoryStore::new()).with_clock(server_time);
     let limited = ScriptedHarness::new("pi", [Script::failure(Reason::RateLimit), Script::answer("Done.")]);
     let runtime = builder(store, limited).build().unwrap();
     runtime.run("hi").await.unwrap();

@@ -1,22 +1,34 @@
 //! A store that wraps another, reports the pauses that are swapped, and can have a clock of its own.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use remount::{
     SessionKey, Timestamp, async_trait,
     store::{Pause, PauseKey, Query, SessionLock, Store, StoreError, StoredSession},
 };
-use tokio::sync::mpsc;
+use tokio::time::Instant;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Wrapper<S> {
     store: S,
-    swapped: mpsc::UnboundedSender<PauseKey>,
-    pub(crate) now: Option<Timestamp>,
+    swapped: Arc<Mutex<Vec<PauseKey>>>,
+    clock: Option<(Timestamp, Instant)>,
 }
 
 impl<S> Wrapper<S> {
-    pub(crate) fn reporting_swaps(store: S) -> (Self, mpsc::UnboundedReceiver<PauseKey>) {
-        let (swapped, keys) = mpsc::unbounded_channel();
-        (Self { store, swapped, now: None }, keys)
+    pub(crate) fn new(store: S) -> Self {
+        Self { store, swapped: Arc::default(), clock: None }
+    }
+
+    /// Its clock shows `now` at this moment.
+    pub(crate) fn with_clock(self, now: impl Into<Timestamp>) -> Self {
+        Self { clock: Some((now.into(), Instant::now())), ..self }
+    }
+
+    /// The swaps since the last call.
+    pub(crate) fn take_swaps(&self) -> Vec<PauseKey> {
+        std::mem::take(&mut self.swapped.lock())
     }
 }
 
@@ -41,7 +53,7 @@ impl<S: Store> Store for Wrapper<S> {
         new: Option<&Pause>,
         now: Timestamp,
     ) -> Result<bool, StoreError> {
-        self.swapped.send(key).unwrap();
+        self.swapped.lock().push(key);
         self.store.swap_pause(key, expected, new, now).await
     }
 
@@ -54,6 +66,6 @@ impl<S: Store> Store for Wrapper<S> {
     }
 
     fn now(&self) -> Option<Timestamp> {
-        self.now
+        self.clock.map(|(then, set)| then + set.elapsed())
     }
 }

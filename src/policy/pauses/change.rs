@@ -177,8 +177,10 @@ impl Editor<'_> {
             let is_over = |it: &Pause| if it.until.is_some() { outcome.answered_after(it) } else { outcome.answered };
             return record.filter(|pause| !is_over(pause));
         };
-        // Firewalls, balances and relays refuse single requests under any status but 401, so a second tenant must agree.
-        let is_doubtful = self.scope == PauseScope::Key && failure.status.is_some_and(|status| status != 401);
+        // Firewalls, balances and relays refuse single requests under any status but 401, and words that are not known
+        // may be about anything. Then a second tenant must agree.
+        let is_doubtful = failure.is_unexplained
+            || (self.scope == PauseScope::Key && failure.status.is_some_and(|status| status != 401));
         let party = Some(Party::Tenant(self.visitor.tenant)).filter(|_| is_doubtful);
         let steps = record.as_ref().map_or(0, |pause| pause.failures);
         let Some((until, pause)) = record.and_then(|pause| Some((pause.until?, pause))) else {
@@ -187,11 +189,15 @@ impl Editor<'_> {
         let only_for = pause.only_for.filter(|earlier| Some(*earlier) == party);
         let renewed = self.pause(outcome, failure, steps, only_for);
         if until <= outcome.started {
-            return Some(renewed);
+            // A probe that meets another trouble is the only witness of it.
+            return Some(if failure.reason == pause.reason { renewed } else { Pause { only_for: party, ..renewed } });
+        } else if pause.only_for != only_for {
+            // The delay that one tenant was given may have been its request's own.
+            return Some(self.pause(outcome, failure, steps.saturating_sub(1), only_for));
         }
         // The pause has not been served, so only a stated delay can lengthen it.
         let is_news = outcome.started >= pause.since;
-        let mut pause = Pause { only_for, since: if is_news { self.now } else { pause.since }, ..pause };
+        let mut pause = Pause { since: if is_news { self.now } else { pause.since }, ..pause };
         if renewed.stated_until.is_some() && (is_news || renewed.until > pause.until) {
             (pause.until, pause.stated_until) = (renewed.until, renewed.stated_until);
         }
@@ -210,8 +216,8 @@ impl Editor<'_> {
 
     /// A turn that the pause binds ends or renews it. Any other adds to the evidence.
     fn end_on_model(&self, record: Option<Pause>, outcome: &Outcome) -> Option<Pause> {
-        let failure =
-            outcome.failure.as_ref().filter(|it| scope_of(it.reason) == Some(self.scope) && !outcome.answered);
+        let counts = !outcome.answered || outcome.visit.answered.is_none();
+        let failure = outcome.failure.as_ref().filter(|it| scope_of(it.reason) == Some(self.scope) && counts);
         let pause = match record {
             Some(pause) if binds(&pause, self.visitor) => pause,
             None if failure.is_none() => return None,

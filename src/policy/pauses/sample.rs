@@ -56,7 +56,19 @@ pub(super) fn known_visits(record: Option<&Pause>, traffic: &Traffic, own: &Visi
     let own = Some(own).filter(|own| !own.is_under_way());
     let mut visits: Vec<_> = local.chain(stored).chain(own).filter(counts).copied().collect();
     visits.sort_by_key(|visit| visit.started);
+    forgive_chance_breaks(&mut visits);
     visits
+}
+
+/// A break after a tool result counts only until a turn gets past one. Otherwise turns with tools would have two
+/// chances to fail, and a model with a few errors would look twice as bad as it is.
+fn forgive_chance_breaks(visits: &mut [Visit]) {
+    let Some(passed) = visits.iter().rposition(|visit| visit.after_a_result && visit.answered.is_some()) else {
+        return;
+    };
+    for visit in visits.iter_mut().take(passed + 1).filter(|visit| visit.after_a_result) {
+        (visit.failed, visit.answered) = (false, visit.answered.or(Some(visit.started)));
+    }
 }
 
 /// As many as a record keeps.

@@ -8,44 +8,57 @@ use crate::vocabulary::{Party, Visit};
 /// With this many turns under way, a gateway sees enough to judge a model by itself.
 const BUSY: usize = 8;
 
-/// One gateway's own turns on one model: all that are under way, and the latest that have ended.
+/// One gateway's own turns on one model: all that are under way, the latest to start and the latest to end.
+///
+/// The latest to end would not do alone. When traffic stops, they are only the hangs that time out late.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Traffic {
     /// By id, in the order that they started.
     visits: LinkedHashMap<u32, Visit>,
-    /// In the order that they ended.
+    started: VecDeque<u32>,
     ended: VecDeque<u32>,
+    under_way: usize,
 }
 
 impl Traffic {
     pub(super) fn record(&mut self, visit: Visit) {
-        let was_under_way = self.visits.replace(visit.id, visit).is_none_or(|earlier| earlier.is_under_way());
-        if was_under_way && !visit.is_under_way() {
-            self.ended.push_back(visit.id);
+        let earlier = self.visits.replace(visit.id, visit);
+        self.under_way += usize::from(visit.is_under_way());
+        self.under_way -= usize::from(earlier.is_some_and(|earlier| earlier.is_under_way()));
+        if visit.is_under_way() {
+            let oldest = push(&mut self.started, visit.id);
+            self.forget_if_ended(oldest.filter(|id| !self.ended.contains(id)));
+        } else if earlier.is_none_or(|earlier| earlier.is_under_way()) {
+            let oldest = push(&mut self.ended, visit.id);
+            self.forget_if_ended(oldest.filter(|id| !self.started.contains(id)));
         }
-        if self.ended.len() > LARGEST_SAMPLE
-            && let Some(oldest) = self.ended.pop_front()
-        {
-            self.visits.remove(&oldest);
+    }
+
+    fn forget_if_ended(&mut self, id: Option<u32>) {
+        if let Some(id) = id.filter(|id| self.visits.get(id).is_some_and(|visit| !visit.is_under_way())) {
+            self.visits.remove(&id);
         }
     }
 
     /// Forgets a visit that ended without telling anything.
     pub(super) fn withdraw(&mut self, id: u32) {
-        self.visits.remove(&id);
+        self.under_way -= usize::from(self.visits.remove(&id).is_some_and(|visit| visit.is_under_way()));
     }
 
     /// Forgets the failures behind a pause, so that they do not cause the next one too.
     pub(crate) fn forget_failures(&mut self, of: Option<Party>) {
-        let Self { visits, ended } = self;
-        ended.retain(|id| {
-            let is_spent = visits.get(id).is_some_and(|it| it.failed && of.is_none_or(|party| party.includes(it.by)));
-            !is_spent || visits.remove(id).is_none()
-        });
+        let Self { visits, started, ended, .. } = self;
+        for id in started.iter().chain(&*ended) {
+            if visits.get(id).is_some_and(|it| it.failed && of.is_none_or(|party| party.includes(it.by))) {
+                visits.remove(id);
+            }
+        }
+        started.retain(|id| visits.contains_key(id));
+        ended.retain(|id| visits.contains_key(id));
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.visits.len().saturating_sub(self.ended.len()) >= BUSY
+        self.under_way >= BUSY
     }
 
     pub(super) fn get(&self, id: u32) -> Option<&Visit> {
@@ -55,4 +68,10 @@ impl Traffic {
     pub(super) fn visits(&self) -> impl Iterator<Item = &Visit> {
         self.visits.values()
     }
+}
+
+/// Returns the id that no longer fits.
+fn push(latest: &mut VecDeque<u32>, id: u32) -> Option<u32> {
+    latest.push_back(id);
+    if latest.len() > LARGEST_SAMPLE { latest.pop_front() } else { None }
 }

@@ -66,6 +66,7 @@ pub(crate) struct Calls {
     attempts: Vec<HarnessId>,
     /// The model steps with calls, over all attempts.
     steps: usize,
+    steps_before_attempt: usize,
     /// The earlier actions that this attempt has asked for again, each with the step in which it first did.
     held_back: HashMap<Fingerprint, usize>,
     may_have_acted_unseen: bool,
@@ -83,6 +84,12 @@ impl Calls {
     pub(crate) fn begin_attempt(&mut self, harness: HarnessId) {
         self.attempts.push(harness);
         self.held_back.clear();
+        self.steps_before_attempt = self.steps;
+    }
+
+    /// The model steps with calls in the latest attempt.
+    pub(crate) fn attempt_steps(&self) -> usize {
+        self.steps - self.steps_before_attempt
     }
 
     /// Counts a model step that makes calls, and returns how many the turn has had.

@@ -116,6 +116,7 @@ pub(crate) struct AttemptReport {
     /// What the whole turn has done by now.
     pub(crate) progress: Progress,
     pub(crate) completed_a_step: bool,
+    pub(crate) steps_with_calls: usize,
     /// How long the model request that was under way at its end had taken.
     pub(crate) open_request: Duration,
     pub(crate) remedy: Option<Remedy>,

@@ -57,7 +57,8 @@ pub(super) enum What {
     Paused,
     /// The session prefers a later model. The turn comes back to this one if it must.
     Postponed,
-    Vetoed(FallbackKind),
+    /// The host refused this move with this key.
+    Vetoed(FallbackKind, usize),
     /// The candidate is out for this turn, on this harness.
     Closed(Skip),
 }
@@ -71,7 +72,7 @@ impl What {
             Self::Deferred => Skip::Deferred,
             Self::Paused => Skip::Paused,
             Self::Postponed => Skip::Postponed,
-            Self::Vetoed(_) => Skip::Vetoed,
+            Self::Vetoed(..) => Skip::Vetoed,
             Self::Closed(skip) => skip,
         })
     }
@@ -212,6 +213,11 @@ impl Log {
 
     pub(super) fn has_tried(&self, candidate: usize, harness: &HarnessId, key: usize) -> bool {
         self.of(candidate).any(|entry| entry.harness == *harness && entry.tried().is_some_and(|it| it.key == key))
+    }
+
+    pub(super) fn is_vetoed(&self, candidate: usize, harness: &HarnessId, key: usize) -> bool {
+        self.of(candidate)
+            .any(|it| it.harness == *harness && matches!(it.what, What::Vetoed(_, vetoed) if vetoed == key))
     }
 
     /// How far down the chain the turn has come.

@@ -16,5 +16,5 @@ pub(crate) use facts::{AttemptReport, Decision, Effects, Fact, PlannedAttempt, T
 pub(crate) use idempotency::{Admission, Opening, Question, RECEIPT_TTL, Reservation, admit};
 pub(crate) use log::Choice;
 pub(crate) use result::{refusal, summary};
-pub(crate) use session::SessionChange;
+pub(crate) use session::{SessionChange, in_own_time as session_in_own_time};
 pub(crate) use state::TurnState;

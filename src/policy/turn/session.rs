@@ -24,14 +24,15 @@ impl SessionChange {
 }
 
 /// Ends what would last longer than any setting allows, since a gateway with a wrong clock wrote it.
-pub(super) fn in_own_time(mut session: SessionState, settings: &Failover, now: Timestamp) -> SessionState {
+pub(crate) fn in_own_time(mut session: SessionState, settings: &Failover, now: Timestamp) -> SessionState {
     let end_if_past = |until: &mut Timestamp, longest| {
         if *until > now + longest + CLOCK_SLACK {
             *until = now;
         }
     };
     if let Some(preference) = &mut session.auto_override {
-        end_if_past(&mut preference.until, settings.probe_interval.max(settings.cooldown.step(0)));
+        let longest = if preference.follows_pause { settings.probe_interval } else { settings.cooldown.step(0) };
+        end_if_past(&mut preference.until, longest);
     }
     session.harness_skips.values_mut().for_each(|skip| end_if_past(&mut skip.until, settings.skip_ttl));
     session

@@ -179,7 +179,9 @@ impl TurnState {
         let kind = choice.kind?;
         let cause = match kind {
             FallbackKind::Model => self.log.attempts().next_back().or(self.log.entries().first()),
-            FallbackKind::Harness => self.log.of(choice.candidate).rfind(|entry| entry.what != What::Paused),
+            FallbackKind::Harness => {
+                self.log.of(choice.candidate).rfind(|entry| !matches!(entry.what, What::Paused | What::Vetoed(..)))
+            }
             _ => self.log.latest_try(choice.candidate),
         }?;
         let from = self.candidates[cause.candidate].model.clone();
@@ -208,8 +210,8 @@ impl TurnState {
             Fact::Pauses(_) if self.setup.single_attempt => {}
             Fact::Pauses(records) => self.health.learn(records, &self.setup.settings, now),
             Fact::Skipped(entry) => self.skip(entry, &mut effects),
-            Fact::Vetoed(Choice { candidate, harness, kind, .. }, why) => {
-                let what = kind.map_or(What::Closed(Skip::Vetoed), What::Vetoed);
+            Fact::Vetoed(Choice { candidate, harness, key, kind, .. }, why) => {
+                let what = kind.map_or(What::Closed(Skip::Vetoed), |kind| What::Vetoed(kind, key));
                 let failure = Failure::new(Reason::Vetoed, why);
                 self.skip(Entry { candidate, harness, what, failure, caused_by: None, at: now }, &mut effects);
             }
@@ -224,7 +226,11 @@ impl TurnState {
 
     fn skip(&mut self, entry: Entry, effects: &mut Effects) {
         let model = self.candidates[entry.candidate].model.clone();
-        let target = Target { model, harness: entry.harness.clone(), profile: None };
+        let profile = match entry.what {
+            What::Vetoed(_, key) => self.candidates[entry.candidate].keys[key].profile.clone(),
+            _ => None,
+        };
+        let target = Target { model, harness: entry.harness.clone(), profile };
         let caused_by = entry.caused_by.map(|other| self.candidates[other].model.clone());
         let skipped = trace_entry(target, AttemptOutcome::Skipped, Some(&entry.failure));
         self.add_to_trace(TraceEntry { skip: entry.what.skip(), caused_by, ..skipped }, effects);
@@ -345,7 +351,11 @@ impl TurnState {
             });
         let at = self.visits.iter().position(|(name, _)| *name == key.pauses.model)?;
         let visit = &mut self.visits[at].1;
-        if answered {
+        let is_transient = failure.as_ref().is_some_and(|failure| failure.reason.category() == Category::Transient);
+        let got_past_a_result = report.steps_with_calls > 1 || (report.completed_a_step && report.failure.is_none());
+        if report.completed_a_step && !got_past_a_result && is_transient && visit.is_under_way() {
+            (visit.failed, visit.after_a_result) = (true, true);
+        } else if answered {
             // If another harness or key gets an answer, the first one's failure was its own.
             let earlier = self.log.latest_try(choice.candidate);
             visit.failed &= !earlier.is_some_and(|it| {
@@ -353,8 +363,9 @@ impl TurnState {
                     || it.tried().is_some_and(|it| it.key != choice.key)
             });
             visit.answered = Some(now);
+            visit.after_a_result |= got_past_a_result && !visit.failed;
         } else if visit.answered.is_none() {
-            visit.failed |= failure.as_ref().is_some_and(|failure| failure.reason.category() == Category::Transient);
+            visit.failed |= is_transient;
         }
         let visit = *visit;
         if visit.is_under_way() {

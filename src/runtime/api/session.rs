@@ -6,7 +6,7 @@ use super::{Runtime, session_edit::SessionEdit};
 use crate::{
     harness::{STORE_TIMEOUT, within},
     host::{Query, StoreError},
-    policy::{binds, in_own_time, reunite_retries},
+    policy::{binds, in_own_time, reunite_retries, session_in_own_time},
     runtime::{
         Error, TurnRequest,
         eviction::reset_harnesses,
@@ -158,6 +158,7 @@ impl Session {
         };
         let state = within(STORE_TIMEOUT, core.store.read(&self.key, Query::default())).await?.state;
         let now = core.clock.synchronized().now();
+        let state = session_in_own_time(state, self.runtime.config().failover(), now);
         let pauses = prediction.as_ref().map(|prediction| self.own_pauses(prediction, now)).unwrap_or_default();
         let primary = prediction.as_ref().and_then(|it| Some(it.candidates.first()?.1.model.clone()));
         let next = prediction.map(|prediction| prediction.result);

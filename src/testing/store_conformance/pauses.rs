@@ -10,7 +10,8 @@ fn key(name: &str) -> PauseKey {
 /// It has every field, since a store that drops or rounds one would refuse each swap from it.
 fn pause(failures: u32) -> Pause {
     let visitor = Visitor::of(&"session".into());
-    let under_way = Visit { id: u32::MAX, started: now(), by: visitor, failed: false, answered: None };
+    let under_way =
+        Visit { id: u32::MAX, started: now(), by: visitor, failed: false, answered: None, after_a_result: true };
     Pause {
         scope: PauseScope::KeyOnModel,
         model: ModelRef::new("provider".into(), "model"),

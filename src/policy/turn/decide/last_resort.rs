@@ -98,7 +98,8 @@ pub(super) fn ready_at(turn: &Situation<'_>, entry: &Entry) -> Timestamp {
 }
 
 pub(super) fn safe_mode(turn: &Situation<'_>) -> Option<Next> {
-    let is_vetoed = turn.log.entries().iter().any(|entry| entry.what == What::Vetoed(FallbackKind::SafeMode));
+    let is_vetoed =
+        turn.log.entries().iter().any(|entry| matches!(entry.what, What::Vetoed(FallbackKind::SafeMode, _)));
     if !turn.settings().safe_mode || is_vetoed || *turn.progress != Progress::NoAction {
         return None;
     }

@@ -26,13 +26,24 @@ pub(super) fn after_latest_entry(turn: &Situation<'_>) -> Option<Next> {
         What::Tried(_) => rotate_key(turn, latest),
         What::Unavailable => move_to_builtin(turn, latest),
         What::Deferred if turn.candidates[latest.candidate].has_stand_in() => move_to_builtin(turn, latest),
-        // The built-in could not stand in, so the bound harness goes on with its other keys.
-        What::Closed(_) | What::Vetoed(FallbackKind::Harness) if latest.harness.is_builtin() => {
-            let earlier = turn.log.latest_try(latest.candidate)?;
-            earlier.tried().filter(|tried| tried.is_tier_one).and_then(|_| rotate_key(turn, earlier))
-        }
-        What::Deferred | What::Paused | What::Postponed | What::Vetoed(_) | What::Closed(_) => None,
+        What::Vetoed(FallbackKind::Key, _) => rotate_key(
+            turn,
+            turn.log.of(latest.candidate).rfind(|it| it.harness == latest.harness && it.tried().is_some())?,
+        ),
+        // A guard may mind only that profile.
+        What::Vetoed(FallbackKind::Model | FallbackKind::Harness, _) => turn
+            .untried_key(latest.candidate, &latest.harness)
+            .map(Next::Attempt)
+            .or_else(|| without_builtin(turn, latest)),
+        What::Closed(_) => without_builtin(turn, latest),
+        What::Deferred | What::Paused | What::Postponed | What::Vetoed(..) => None,
     }
+}
+
+/// If it is the built-in that could not stand in, the bound harness goes on with its other keys.
+fn without_builtin(turn: &Situation<'_>, skipped: &Entry) -> Option<Next> {
+    let earlier = turn.log.latest_try(skipped.candidate).filter(|_| skipped.harness.is_builtin())?;
+    earlier.tried().filter(|tried| tried.is_tier_one).and_then(|_| rotate_key(turn, earlier))
 }
 
 fn retry_harness(turn: &Situation<'_>, failed: &Entry) -> Option<Next> {

@@ -111,7 +111,7 @@ impl Situation<'_> {
         })
     }
 
-    /// An attempt for each key that `harness` has not tried on this candidate.
+    /// An attempt for each key that `harness` has not tried on this candidate, and that the host has not refused.
     pub(super) fn untried_keys(&self, index: usize, harness: &HarnessId) -> impl Iterator<Item = (Choice, KeyStatus)> {
         let candidate = &self.candidates[index];
         let kind = if self.log.of(index).any(|entry| entry.harness == *harness && entry.tried().is_some()) {
@@ -121,7 +121,8 @@ impl Situation<'_> {
         } else {
             (index > 0 || self.log.attempts().next().is_some()).then_some(FallbackKind::Model)
         };
-        let untried = candidate.keys.iter().enumerate().filter(move |(at, _)| !self.log.has_tried(index, harness, *at));
+        let is_left = move |at| !self.log.has_tried(index, harness, at) && !self.log.is_vetoed(index, harness, at);
+        let untried = candidate.keys.iter().enumerate().filter(move |(at, _)| is_left(*at));
         untried.map(move |(at, key)| (Choice::new(index, harness, at, kind), self.health.status(key, self.now)))
     }
 
@@ -148,9 +149,10 @@ impl Situation<'_> {
         let has_been_replaced = || self.log.of(index).any(|it| it.harness.is_builtin() && it.tried().is_some());
         let may_help = match own().rfind(|entry| entry.tried().is_some()) {
             Some(entry) if entry.tried().is_some_and(|it| it.is_tier_one) && has_been_replaced() => false,
-            Some(entry) => another_key_may_help(entry) && own().all(|it| it.what != What::Vetoed(FallbackKind::Key)),
+            Some(entry) => another_key_may_help(entry),
             None => {
-                own().next_back().is_some_and(|it| it.what == What::Paused) && self.obstacle(index, harness).is_none()
+                own().next_back().is_some_and(|it| matches!(it.what, What::Paused | What::Vetoed(..)))
+                    && self.obstacle(index, harness).is_none()
             }
         };
         // A request that the model has refused is no better on its other harness.
