@@ -208,6 +208,11 @@ pub struct Page {
 }
 
 impl Page {
+    /// The page of at most `most` messages that ends before the place `before`.
+    pub fn new(before: usize, most: usize) -> Self {
+        Self { before, most }
+    }
+
     /// Its places in a transcript of this length.
     pub fn places(self, length: usize) -> Range<usize> {
         let end = self.before.min(length);

@@ -2,9 +2,12 @@
 #![cfg(feature = "testing")]
 
 #[cfg(all(unix, any(feature = "sqlite-system", feature = "redis")))]
+mod duties;
+#[cfg(all(unix, any(feature = "sqlite-system", feature = "redis")))]
 mod format;
 mod memory;
 mod memory_bound;
+mod open_turns;
 #[cfg(all(unix, feature = "redis"))]
 mod redis;
 mod retention;

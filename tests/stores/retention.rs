@@ -40,6 +40,8 @@ macro_rules! retention_tests {
             retention::a_clock_that_is_ahead_evicts_nothing
             retention::a_clock_that_is_behind_keeps_its_session
             retention::an_eviction_is_reported_with_its_session
+            open_turns::an_open_turn_spares_its_session_until_it_closes
+            open_turns::a_waiting_turn_comes_due_on_the_stores_clock
             turns::harnesses_forget_an_evicted_session_without_holding_up_the_turn
             turns::a_reset_erases_the_reply_and_still_refuses_a_repeat
             turns::a_clock_that_is_ahead_stretches_no_pause
@@ -103,7 +105,7 @@ async fn turns(subject: &impl Subject, store: &dyn Store, sessions: &[&str]) {
 }
 
 /// Eviction happens a little at a time, as other sessions are written.
-async fn other_traffic(subject: &impl Subject, store: &dyn Store, after_seconds: u64) {
+pub(crate) async fn other_traffic(subject: &impl Subject, store: &dyn Store, after_seconds: u64) {
     subject.pass(after_seconds).await;
     turns(subject, store, &["other 0", "other 1", "other 2", "other 3", "other 4", "other 5"]).await;
 }

@@ -58,7 +58,6 @@ pub(crate) async fn texts(store: &dyn Store, session: &str) -> Vec<String> {
     found.messages.iter().map(|message| message.text().into_owned()).collect()
 }
 
-/// A receipt that expires in this many seconds.
 /// A turn that continues a session is given the messages that the store has parsed before.
 #[cfg(all(unix, any(feature = "sqlite-system", feature = "redis")))]
 pub(crate) async fn assert_history_is_read_once(store: &dyn Store) {
@@ -70,6 +69,7 @@ pub(crate) async fn assert_history_is_read_once(store: &dyn Store) {
     assert_eq!(texts(store, "s").await, ["one", "two"]);
 }
 
+/// A receipt that expires in this many seconds.
 pub(crate) fn receipt(key: &str, seconds: u64) -> Receipt {
     let (key, expires) = (Fingerprint::of([key]), now() + Duration::from_secs(seconds));
     serde_json::from_value(json!({"key": key, "prompt": key, "turn": "t", "acted": true, "expires": expires})).unwrap()

@@ -8,8 +8,8 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    host::{Eviction, StoreError, Write},
-    vocabulary::{Fingerprint, Receipt, SessionKey},
+    host::{Eviction, ListedSession, Listing, StoreError, Write},
+    vocabulary::{Fingerprint, Receipt, SessionKey, Signal},
 };
 
 /// `serde_json` writes any depth, and refuses to read this one.
@@ -45,12 +45,45 @@ pub(super) fn decode_eviction(name: &[u8], named: bool, state: &[u8]) -> Option<
     Some(Eviction::new(session, named, decode("session", state).unwrap_or_default()))
 }
 
+/// A session of a listing, from its stored name and state.
+pub(super) fn decode_listed(
+    name: &str,
+    state: &[u8],
+    idle: Duration,
+    is_locked: bool,
+) -> Result<ListedSession, StoreError> {
+    let key =
+        SessionKey::from_name(name).ok_or_else(|| StoreError::Damaged("a session's name cannot be read".into()))?;
+    Ok(ListedSession::new(key, decode("session", state).unwrap_or_default(), idle, is_locked))
+}
+
+/// `None` for a signal that this release does not know.
+pub(super) fn decode_signal(name: &[u8], body: &[u8]) -> Option<(SessionKey, Signal)> {
+    Some((SessionKey::from_name(str::from_utf8(name).ok()?)?, decode("signal", body).ok()?))
+}
+
+/// The names that a [`Listing`] asks for, in byte order: from `start` up to, but without, `end`.
+pub(super) struct NameRange {
+    pub(super) start: String,
+    pub(super) end: Vec<u8>,
+}
+
+impl NameRange {
+    pub(super) fn new(listing: Listing<'_>) -> Self {
+        let past = listing.after.map(|after| format!("{after}\0")).unwrap_or_default();
+        // No text has the byte 0xff.
+        Self { start: past.max(listing.prefix.into()), end: [listing.prefix.as_bytes(), &[0xff]].concat() }
+    }
+}
+
 /// A [`Write`] that owns its records, as text.
 pub(super) struct EncodedWrite {
     pub(super) clear: bool,
     pub(super) erase: bool,
     pub(super) append: Vec<String>,
     pub(super) state: Option<String>,
+    /// How long until the open turn of `state` is due, if it has one.
+    pub(super) turn_due_in: Option<Duration>,
     pub(super) receipt: Option<EncodedReceipt>,
     pub(super) unnamed: bool,
 }
@@ -75,6 +108,7 @@ impl EncodedWrite {
             erase: write.erase,
             append: write.append.iter().map(encode).collect::<Result<_, _>>()?,
             state: write.state.map(encode).transpose()?,
+            turn_due_in: write.state.and_then(|state| Some(state.turn_due()?.since(write.now))),
             receipt: receipt.transpose()?,
             unnamed: write.unnamed,
         })

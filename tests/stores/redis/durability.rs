@@ -1,15 +1,14 @@
-//! Servers that may forget, and data that was stored with TTLs and a default idle limit.
+//! Servers that may forget, and what the store keeps by default.
 
 use remount::{
-    SessionKey,
     store::{RedisOptions, RedisStore, Store},
     testing::StoreFixture,
 };
 
-use super::{load_format_1, server::Server};
+use super::server::Server;
 use crate::{
-    retention::{Subject, idle_for, kept},
-    support::{DAY, MONTH, find_receipt, keep_receipt, receipt, texts, transcript, turn, unnamed_turn},
+    retention::Subject,
+    support::{DAY, find_receipt, keep_receipt, receipt, texts, turn, unnamed_turn},
 };
 
 const NO_FILE: &[&str] = &["--appendonly", "no"];
@@ -17,14 +16,6 @@ const ALL_KEYS: &[&str] = &["--maxmemory-policy", "allkeys-lru"];
 
 async fn refusal(url: &str) -> String {
     RedisStore::connect(url).await.unwrap_err().to_string()
-}
-
-fn keys_with_a_ttl(server: &Server) -> Vec<String> {
-    server.keys().into_iter().filter(|key| server.command::<i64>(&["PTTL", key]) >= 0).collect()
-}
-
-async fn messages_of_the_dump(store: &dyn Store) -> usize {
-    store.read(&SessionKey::new("acme", "main"), transcript()).await.unwrap().messages.len()
 }
 
 #[tokio::test]
@@ -107,52 +98,13 @@ async fn a_volatile_policy_evicts_no_receipt() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn receipts_that_were_stored_with_a_ttl_lose_it_and_still_expire() {
-    let server = Server::start(&[]).await;
-    load_format_1(&server);
-    assert_eq!(keys_with_a_ttl(&server).len(), 2);
-    let store = server.open().await;
-    assert_eq!(keys_with_a_ttl(&server), [""; 0]);
-
-    let receipts = || server.keys().iter().filter(|key| key.starts_with("remount:receipt:")).count();
-    turn(&store, "other", "hi").await;
-    assert_eq!(receipts(), 2);
-    server.pass(1200 * MONTH).await;
-    turn(&store, "other", "hi").await;
-    assert_eq!(receipts(), 0);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_session_stored_under_a_default_idle_limit_goes_only_by_the_hosts_own() {
-    for (retention, left) in [(None, 5), (idle_for(2400 * MONTH), 5), (idle_for(DAY), 0)] {
-        let server = Server::start(&[]).await;
-        load_format_1(&server);
-        server.command::<()>(&["DEL", "remount:queue:4:acme/main"]);
-        let store = server.open_with(retention).await;
-        server.pass(1200 * MONTH).await;
-        for _ in 0..2 {
-            turn(&store, "other", "hi").await;
-        }
-        assert_eq!(messages_of_the_dump(&store).await, left);
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn unnamed_sessions_go_after_30_idle_days_unless_a_format_1_writer_has_continued_them() {
+async fn unnamed_sessions_go_after_30_idle_days() {
     let server = Server::start(&[]).await;
     let store = server.open().await;
-    for session in ["left", "continued"] {
-        unnamed_turn(&store, session, "hi").await;
-    }
-    let now = store.now().unwrap().as_millis();
-    for (index, time) in [("remount:recent", now), ("remount:due", now + 30 * DAY * 1000 + 5000)] {
-        server.command::<()>(&["ZADD", index, &time.to_string(), "7:default/continued"]);
-    }
-    for (days, left) in [(29, &["left", "continued"][..]), (2, &["continued"])] {
+    unnamed_turn(&store, "s", "hi").await;
+    for (days, left) in [(29, 1), (2, 0)] {
         server.pass(days * DAY).await;
         turn(&store, "other", "hi").await;
-        assert_eq!(kept(&store, &["left", "continued"]).await, left);
+        assert_eq!(texts(&store, "s").await.len(), left);
     }
 }

@@ -194,7 +194,7 @@ async fn a_full_server_can_be_read_and_emptied() {
     lock.release().await;
     assert_eq!((texts(&store, "s").await.len(), texts(&store, "idle").await.len()), (1, 0));
     runtime.session("s").reset().await.unwrap();
-    assert_eq!(server.keys(), ["remount:format", "remount:receipts-persisted", "remount:rewrite"]);
+    assert_eq!(server.keys(), ["remount:format", "remount:rewrite"]);
 }
 
 #[tokio::test]

@@ -3,7 +3,9 @@ mod durability;
 mod erasure;
 mod faults;
 mod link;
+mod migration;
 mod server;
+mod turns;
 
 use std::time::Duration;
 
@@ -15,7 +17,6 @@ use tokio::time::{sleep, timeout};
 
 use self::server::Server;
 use crate::{
-    format::assert_holds_format_1,
     retention::{Subject, at_most, idle_for, retention_tests},
     support::{
         DAY, MONTH, assert_history_is_read_once, keep_receipt, now, pause, pause_key, receipt, say, texts, transcript,
@@ -48,7 +49,7 @@ async fn conforms() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn history_is_read_once_until_the_server_forgets_or_an_earlier_release_writes() {
+async fn history_is_read_once_until_the_server_forgets_a_write() {
     let server = Server::start(&[]).await;
     let (store, other) = (server.open().await, server.open().await);
     assert_history_is_read_once(&store).await;
@@ -64,26 +65,6 @@ async fn history_is_read_once_until_the_server_forgets_or_an_earlier_release_wri
     copy("backup", "remount");
     turn(&other, "s", "three").await;
     assert_eq!(texts(&store, "s").await, ["one", "two", "three"]);
-
-    let replacement = serde_json::to_string(&remount::Message::user("uno")).unwrap();
-    server.command::<()>(&["LSET", "remount:messages:7:default/s", "0", &replacement]);
-    server.command::<()>(&["ZINCRBY", "remount:recent", "1", "7:default/s"]);
-    assert_eq!(texts(&store, "s").await, ["uno", "two", "three"]);
-}
-
-fn load_format_1(server: &Server) {
-    for line in include_str!("../format/1.redis.jsonl").lines() {
-        let words: Vec<String> = serde_json::from_str(line).unwrap();
-        server.command::<()>(&words.iter().map(String::as_str).collect::<Vec<_>>());
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn opens_format_1() {
-    let server = Server::start(&[]).await;
-    load_format_1(&server);
-    assert_holds_format_1(&server.open().await).await;
 }
 
 impl Subject for Server {
@@ -96,12 +77,12 @@ impl Subject for Server {
         let script = "
             for _, key in ipairs(redis.call('KEYS', '*')) do
               local kind = redis.call('TYPE', key).ok
-              if kind == 'zset' and key ~= 'remount:leases' then
+              if kind == 'zset' and not ({leases = 1, names = 1, open = 1})[string.sub(key, 9)] then
                 for _, member in ipairs(redis.call('ZRANGE', key, 0, -1)) do
                   redis.call('ZINCRBY', key, ARGV[1], member)
                 end
-              elseif kind == 'hash' and redis.call('HEXISTS', key, 'due') == 1 then
-                redis.call('HINCRBY', key, 'due', ARGV[1])
+              elseif kind == 'hash' and redis.call('HEXISTS', key, 'written') == 1 then
+                redis.call('HINCRBY', key, 'written', ARGV[1])
               elseif key == 'remount:rewrite' then
                 redis.call('HINCRBY', key, 'next', ARGV[1])
               end
@@ -128,8 +109,8 @@ async fn memory_levels_off() {
         server.pass(600).await;
         turn(&store, &n.to_string(), "hi").await;
     }
-    let kept = ["format", "messages:7:default/29", "recent", "rewrite", "session:7:default/29"];
-    assert_eq!(server.keys(), kept.map(|key| format!("remount:{key}")));
+    let left = ["format", "messages:7:default/29", "names", "recent", "rewrite", "session:7:default/29"];
+    assert_eq!(server.keys(), left.map(|key| format!("remount:{key}")));
 }
 
 #[tokio::test]
@@ -201,7 +182,7 @@ async fn a_newer_format_is_refused_and_left_alone() {
     let server = Server::start(&[]).await;
     let store = server.open().await;
     let mut lock = store.lock(&"s".into()).await.unwrap();
-    server.command::<()>(&["SET", "remount:format", "2"]);
+    server.command::<()>(&["SET", "remount:format", "3"]);
     let keys = server.keys();
     let errors = [
         RedisStore::connect(&server.url()).await.unwrap_err(),
@@ -210,7 +191,7 @@ async fn a_newer_format_is_refused_and_left_alone() {
         store.swap_pause(pause_key("key"), None, Some(&pause(9)), now()).await.unwrap_err(),
     ];
     for error in errors {
-        assert!(matches!(error, StoreError::NewerFormat { found: 2, supported: 1 }), "{error}");
+        assert!(matches!(error, StoreError::NewerFormat { found: 3, supported: 2 }), "{error}");
     }
     assert_eq!(server.keys(), keys);
 }

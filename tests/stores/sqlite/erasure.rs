@@ -11,7 +11,7 @@ use crate::{
     turns::{answering, builder},
 };
 
-fn files_hold(home: &Home, text: &str) -> bool {
+pub(super) fn files_hold(home: &Home, text: &str) -> bool {
     let files = fs::read_dir(&home.0).unwrap().flatten().filter(|file| file.path().is_file());
     // Another process reads, because closing a file here would drop SQLite's locks on it.
     let grep = std::process::Command::new("grep").args(["-qF", text]).args(files.map(|file| file.path())).status();

@@ -68,12 +68,12 @@ async fn a_newer_format_is_refused_also_while_open() {
     let home = filled().await;
     let store = home.open().await;
     let mut lock = store.lock(&"s".into()).await.unwrap();
-    home.sql().pragma_update(None, "user_version", 2).unwrap();
-    assert!(matches!(say(&mut lock, "hi").await, Err(StoreError::NewerFormat { found: 2, supported: 1 })));
+    home.sql().pragma_update(None, "user_version", 3).unwrap();
+    assert!(matches!(say(&mut lock, "hi").await, Err(StoreError::NewerFormat { found: 3, supported: 2 })));
 
     let home = filled().await;
-    home.sql().pragma_update(None, "user_version", 2).unwrap();
-    assert!(matches!(refusal(&home).await, StoreError::NewerFormat { found: 2, supported: 1 }));
+    home.sql().pragma_update(None, "user_version", 3).unwrap();
+    assert!(matches!(refusal(&home).await, StoreError::NewerFormat { found: 3, supported: 2 }));
 }
 
 #[tokio::test]

@@ -3,7 +3,9 @@ mod child;
 mod crashes;
 mod erasure;
 mod files;
+mod migration;
 mod processes;
+mod turns;
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -16,12 +18,8 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::{
-    format::assert_holds_format_1,
     retention::{Subject, idle_for, retention_tests},
-    support::{
-        DAY, MONTH, assert_history_is_read_once, keep_receipt, receipt, texts, transcript, turn, unnamed_turn,
-        write_now,
-    },
+    support::{DAY, MONTH, assert_history_is_read_once, keep_receipt, receipt, texts, transcript, turn, write_now},
 };
 
 /// A place for one store's files.
@@ -82,13 +80,6 @@ async fn history_is_read_once_until_anyone_changes_it() {
     assert_eq!(texts(&store, "s").await, ["uno"]);
 }
 
-#[tokio::test]
-async fn opens_format_1() {
-    let home = Home::new();
-    home.sql().execute_batch(include_str!("../format/1.sql")).unwrap();
-    assert_holds_format_1(&home.open().await).await;
-}
-
 impl Subject for Home {
     async fn open_with(&self, retention: Option<Retention>) -> impl Store + Clone {
         retention.into_iter().fold(self.open().await, SqliteStore::with_retention)
@@ -116,17 +107,6 @@ async fn the_system_clock_counts_only_across_a_reboot() {
         turn(&home.open_with(idle_for(DAY)).await, "other", "hi").await;
         assert_eq!(texts(&store, "s").await.len(), left);
     }
-}
-
-#[tokio::test]
-async fn a_writer_that_knows_only_the_first_schema_names_a_session() {
-    let home = Home::new();
-    let store = home.open_with(idle_for(DAY).map(Retention::for_unnamed_only)).await;
-    unnamed_turn(&store, "s", "hi").await;
-    home.sql().execute_batch("UPDATE sessions SET written = written + 1, spared_until = NULL").unwrap();
-    home.pass(MONTH).await;
-    turn(&store, "other", "hi").await;
-    assert_eq!((texts(&store, "s").await.len(), home.rows("totals WHERE unnamed = 0")), (1, 1));
 }
 
 #[tokio::test]

@@ -1,3 +1,5 @@
+mod listing;
+mod migration;
 mod options;
 mod owner;
 mod receipts;
@@ -5,6 +7,7 @@ mod rewrites;
 mod scripts;
 mod server;
 mod settings;
+mod signals;
 
 use std::{
     fmt,
@@ -20,13 +23,16 @@ use self::{
     server::Server,
 };
 use super::{
-    record::{EMPTY_STATE, EncodedWrite, decode, decode_eviction, encode, unique_id},
+    record::{EMPTY_STATE, EncodedWrite, decode, decode_eviction, encode},
     transcripts::{Tail, Transcripts, Version},
     watchers::Watchers,
 };
 use crate::{
-    host::{EvictionWatcher, Query, ReadFrom, SessionLock, Store, StoreError, StoredSession, Write},
-    vocabulary::{Pause, PauseKey, Receipt, SessionKey, Timestamp, millis},
+    host::{
+        EvictionWatcher, ListedSession, Listing, Query, ReadFrom, SessionLock, SignalWatcher, Store, StoreError,
+        StoredSession, Write,
+    },
+    vocabulary::{Pause, PauseKey, Receipt, SessionKey, Signal, Timestamp, millis},
 };
 
 /// Keeps everything on a Redis or Valkey server, for gateways on many machines.
@@ -53,6 +59,9 @@ pub struct RedisStore {
     transcripts: Arc<Transcripts>,
 }
 
+/// Bounds the time for which one claim holds up the server.
+const TURNS_PER_CLAIM: usize = 1000;
+
 /// A stored record's text.
 type Text = Vec<u8>;
 
@@ -63,7 +72,8 @@ impl RedisStore {
     /// Connects to `redis://[[user]:password@]host[:port][/database]`, or to `rediss://` for TLS.
     ///
     /// The store's background tasks run on the current Tokio runtime. TLS uses the process's default
-    /// rustls crypto provider, and makes that aws-lc if there is none yet.
+    /// rustls crypto provider, and makes that aws-lc if there is none yet. Data of an earlier format is
+    /// migrated, after which earlier releases refuse it.
     ///
     /// # Errors
     ///
@@ -76,7 +86,7 @@ impl RedisStore {
     /// [`connect`](Self::connect), with options.
     pub async fn connect_with(url: &str, options: RedisOptions) -> Result<Self, StoreError> {
         let server = Server::new(url, options)?;
-        receipts::persist_all(&server).await?;
+        migration::finish(&server).await?;
         let owner = Arc::new(Owner::start(server));
         owner.rewrites.pay_now().await;
         Ok(Self { owner, watchers: Arc::default(), transcripts: Arc::default() })
@@ -104,15 +114,16 @@ impl Store for RedisStore {
     async fn read(&self, session: &SessionKey, query: Query) -> Result<StoredSession, StoreError> {
         let server = self.owner.server();
         // What is not wanted is asked for past the end or under an unused key, so the reply has one shape.
+        let page = query.page.filter(|_| query.messages).map(|page| (page.before, page.most));
         let from = match query.from {
             _ if !query.messages => usize::MAX.to_string(),
+            _ if page.is_some() => "page".into(),
             ReadFrom::Start => "0".into(),
             ReadFrom::Checkpoint => "checkpoint".into(),
             ReadFrom::Place(place) => place.to_string(),
         };
         let name = session.to_string();
-        let keys = [format_args!("session:{name}"), format_args!("messages:{name}"), format_args!("recent")]
-            .map(|key| server.key(key));
+        let keys = [server.key(format_args!("session:{name}")), server.key(format_args!("messages:{name}"))];
         let copy = query.messages.then(|| self.transcripts.get(&name)).flatten();
         let receipt = query.receipt.map(|key| key.to_string()).unwrap_or_default();
         let (state, (skipped, version, has_copy, messages), receipt, expires): (
@@ -129,8 +140,8 @@ impl Store for RedisStore {
                     .arg(keys.len())
                     .arg(&keys)
                     .arg(from)
-                    .arg(&name)
                     .arg(copy.as_ref().map_or(("", 0), |copy| (&*copy.version, copy.skipped)))
+                    .arg(page)
                     .get(server.key(format_args!("receipt:{receipt}:{session}")))
                     .zscore(server.key(format_args!("receipt-expiries:{session}")), &receipt);
             })
@@ -142,7 +153,7 @@ impl Store for RedisStore {
         });
         let state = state.map(|text| decode("session", &text)).transpose()?.unwrap_or_default();
         // The script cannot tell that a checkpoint is damaged.
-        if query.messages && skipped > query.from.place(&state) {
+        if query.messages && page.is_none() && skipped > query.from.place(&state) {
             return self.read(session, Query { from: ReadFrom::Start, ..query }).await;
         }
         if !query.messages {
@@ -155,7 +166,9 @@ impl Store for RedisStore {
                 Tail { version, skipped, messages: Arc::new(messages) }
             }
         };
-        self.transcripts.found(&name, &tail);
+        if page.is_none() {
+            self.transcripts.found(&name, &tail);
+        }
         Ok(StoredSession { state, messages: tail.messages, skipped: tail.skipped, receipt })
     }
 
@@ -181,12 +194,11 @@ impl Store for RedisStore {
         let mut expected_text = expected.map(encode).transpose()?.unwrap_or_default().into_bytes();
         let new_text = new.map(encode).transpose()?.unwrap_or_default();
         let lifetime = new.map_or(Duration::ZERO, |pause| pause.expires.since(now));
-        // The server remembers this id for as long as the call can be repeated.
-        let (swap_id, remember_for) = (unique_id(), millis(server.options.timeout * 2));
+        let call_id = server.call_id();
         loop {
             let mut swap = server.script(&scripts::SWAP_PAUSE);
             swap.arg(key.to_string()).arg(&expected_text).arg(&new_text).arg(millis(lifetime));
-            swap.arg(swap_id).arg(remember_for);
+            swap.arg(call_id);
             let (swapped, current): (bool, Text) = server.run(&swap).await?;
             // The script compares text, and another release may have spelled the same pause differently.
             if swapped || current.is_empty() || Some(&decode("pause", &current)?) != expected {
@@ -213,6 +225,33 @@ impl Store for RedisStore {
 
     fn watch_evictions(&self, watcher: Weak<dyn EvictionWatcher>) {
         self.watchers.add(watcher);
+    }
+
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    async fn list_sessions(&self, listing: Listing<'_>) -> Result<Vec<ListedSession>, StoreError> {
+        listing::list(self.owner.server(), listing).await
+    }
+
+    async fn claim_due_turns(&self, most: usize, time: Duration) -> Result<Vec<SessionKey>, StoreError> {
+        let server = self.owner.server();
+        let mut script = server.script(&scripts::CLAIM_TURNS);
+        script.arg(most.min(TURNS_PER_CLAIM)).arg(millis(time)).arg(server.call_id());
+        let names: Vec<String> = server.run(&script).await?;
+        Ok(names.iter().filter_map(|name| SessionKey::from_name(name)).collect())
+    }
+
+    async fn signal(&self, session: &SessionKey, signal: &Signal) -> Result<bool, StoreError> {
+        let server = self.owner.server();
+        let mut script = server.script(&scripts::SIGNAL);
+        script.arg(session.to_string()).arg(encode(signal)?).arg(server.call_id());
+        server.run(&script).await
+    }
+
+    fn watch_signals(&self, watcher: Weak<dyn SignalWatcher>) {
+        self.owner.watch_signals(watcher);
     }
 }
 
@@ -244,7 +283,12 @@ impl SessionLock for RedisLock {
             Some(receipt) => script.arg(receipt.key.to_string()).arg(millis(receipt.lifetime)).arg(receipt.body),
             None => script.arg("").arg("").arg(""),
         };
-        script.arg(write.erase).arg(erased.len()).arg(erased).arg(write.append);
+        script
+            .arg(write.erase)
+            .arg(or_empty(write.turn_due_in.map(millis)))
+            .arg(erased.len())
+            .arg(erased)
+            .arg(write.append);
 
         let (outcome, evicted, versions): (String, Vec<(Text, bool, Text)>, Vec<Version>) = server.run(&script).await?;
         let evictions = evicted.iter().filter_map(|(name, named, state)| decode_eviction(name, *named, state));

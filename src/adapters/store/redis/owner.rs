@@ -4,7 +4,11 @@
 //! also lists the tickets that are still wanted, which clears up after dropped futures, failed
 //! releases and requests that reached the server late.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -14,10 +18,10 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{rewrites::Rewrites, scripts, server::Server};
+use super::{rewrites::Rewrites, scripts, server::Server, signals::Inbox};
 use crate::{
     adapters::store::record::unique_id,
-    host::StoreError,
+    host::{SignalWatcher, StoreError},
     vocabulary::{SessionKey, millis},
 };
 
@@ -38,7 +42,9 @@ struct Shared {
     id: i64,
     tickets: Mutex<Tickets>,
     abandoned: Notify,
+    /// Something wants to hear from the server: a waiter, or a holder that may get signals.
     waiting: Notify,
+    inbox: Inbox,
 }
 
 #[derive(Default)]
@@ -60,16 +66,23 @@ impl Owner {
             tickets: Mutex::default(),
             abandoned: Notify::new(),
             waiting: Notify::new(),
+            inbox: Inbox::default(),
         });
         let stop = CancellationToken::new();
         tokio::spawn(shared.clone().keep_lease(stop.clone()));
         tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().keep_listening()));
+        tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().keep_collecting()));
         tokio::spawn(stop.clone().run_until_cancelled_owned(rewrites.clone().keep_paying()));
         Self { shared, rewrites, _stop_tasks: stop.drop_guard() }
     }
 
     pub(super) fn server(&self) -> &Server {
         &self.shared.server
+    }
+
+    pub(super) fn watch_signals(&self, watcher: Weak<dyn SignalWatcher>) {
+        self.shared.inbox.watch(watcher);
+        self.shared.listen_for_signals();
     }
 }
 
@@ -101,10 +114,28 @@ impl Shared {
         };
         let mut script = self.server.script(&scripts::RENEW);
         script.arg(self.id).arg(millis(self.server.options.lease)).arg(issued).arg(live);
-        if let Err(error) = self.server.run::<()>(&script).await {
-            tracing::warn!(%error, "session locks could not be renewed");
+        match self.server.run(&script).await {
+            Ok(true) => self.inbox.collect_soon(),
+            Ok(false) => {}
+            Err(error) => tracing::warn!(%error, "session locks could not be renewed"),
         }
         issued
+    }
+
+    async fn keep_collecting(self: Arc<Self>) {
+        self.inbox
+            .keep_collecting(&self.server, self.id, |ticket| self.tickets.lock().live.contains_key(&ticket))
+            .await;
+    }
+
+    fn expects_signals(&self) -> bool {
+        self.inbox.is_watched() && !self.tickets.lock().live.is_empty()
+    }
+
+    fn listen_for_signals(&self) {
+        if self.expects_signals() {
+            self.waiting.notify_one();
+        }
     }
 
     /// Subscribes on a connection of its own, since a server limits the replies of one that subscribes.
@@ -113,10 +144,11 @@ impl Shared {
             self.waiting.notified().await;
             self.listen().await;
             sleep(POLL_INTERVAL).await;
+            self.listen_for_signals();
         }
     }
 
-    /// Wakes the waiters that the server names, until the connection fails.
+    /// Wakes the waiters that the server names, and the inbox, until the connection fails.
     async fn listen(&self) -> Option<()> {
         let limit = self.server.options.timeout;
         let (mut requests, mut messages) =
@@ -125,13 +157,18 @@ impl Shared {
         timeout(limit, requests.subscribe(channel)).await.ok()?.ok()?;
         // Some may have come first before the subscription began.
         self.tickets.lock().live.values().for_each(|waiter| waiter.notify_one());
+        if self.expects_signals() {
+            self.inbox.collect_soon();
+        }
         loop {
             let Ok(message) = timeout(PING_LISTENER_AFTER, messages.next()).await else {
                 timeout(limit, requests.ping::<redis::Value>()).await.ok()?.ok()?;
                 continue;
             };
             let ticket: String = message?.get_payload().ok()?;
-            if let Some(waiter) = self.tickets.lock().live.get(&ticket.rsplit(':').next()?.parse().ok()?) {
+            if ticket == "signals" {
+                self.inbox.collect_soon();
+            } else if let Some(waiter) = self.tickets.lock().live.get(&ticket.rsplit(':').next()?.parse().ok()?) {
                 waiter.notify_one();
             }
         }
@@ -160,6 +197,7 @@ impl Ticket {
             tickets.live.insert(number, woken.clone());
             number
         };
+        owner.shared.listen_for_signals();
         let name = format!("{id}:{number}");
         let ticket = Self { owner: owner.clone(), number, name, session: session.to_string(), queued: true };
         let mut join = server.script(&scripts::JOIN);

@@ -1,33 +1,10 @@
-//! The changes to receipts that take more than one call.
+//! Reads the receipts that a reset is to take the text out of.
 
-use super::{scripts, server::Server};
+use super::server::Server;
 use crate::{adapters::store::record::erase_receipt, host::StoreError};
 
 /// Bounds the size of one reply, since a session may have a day's worth of receipts.
 const RECEIPTS_PER_READ: usize = 100;
-
-/// Takes the TTL off the receipts that have one, as format 1 allows. It is done once for a store.
-pub(super) async fn persist_all(server: &Server) -> Result<(), StoreError> {
-    const INDEXES: [&str; 2] = ["due", "recent"];
-    let (done, indexes): (bool, usize) = server
-        .read(|commands| {
-            commands.exists(server.key("receipts-persisted")).exists(&INDEXES.map(|index| server.key(index)));
-        })
-        .await?;
-    if done || indexes == 0 {
-        return Ok(());
-    }
-    for (index, is_last) in INDEXES.into_iter().zip([false, true]) {
-        let mut cursor = 0u64;
-        loop {
-            cursor = server.run(server.script(&scripts::PERSIST_RECEIPTS).arg(index).arg(cursor).arg(is_last)).await?;
-            if cursor == 0 {
-                break;
-            }
-        }
-    }
-    Ok(())
-}
 
 /// The key and the new body of each of the session's receipts that holds text. The caller holds the session's lock.
 pub(super) async fn erased(server: &Server, session: &str) -> Result<Vec<(String, String)>, StoreError> {

@@ -19,12 +19,13 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{options::RedisOptions, settings};
 use crate::{
+    adapters::store::record::unique_id,
     host::StoreError,
-    vocabulary::{Clock, Timestamp},
+    vocabulary::{Clock, Timestamp, millis},
 };
 
 /// `scripts/common.lua` checks for the same number.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// The code of the error for a server whose settings are refused.
 const REFUSED: &str = "REFUSED";
@@ -60,6 +61,11 @@ impl Server {
     /// An estimate of the server's time.
     pub(super) fn now(&self) -> Timestamp {
         self.clock.lock().now()
+    }
+
+    /// A new id for a call that must take effect once, and for how many milliseconds it may be sent again.
+    pub(super) fn call_id(&self) -> (i64, u64) {
+        (unique_id(), millis(self.options.timeout * 2))
     }
 
     pub(super) fn address(&self) -> &ConnectionAddr {
@@ -198,6 +204,7 @@ impl Server {
     fn other_format(&self, format: &str) -> StoreError {
         match format.parse() {
             Ok(found) if found > FORMAT => StoreError::NewerFormat { found, supported: FORMAT },
+            Ok(1) => self.unavailable("its data has gone back to format 1: connect again to migrate it"),
             _ => StoreError::Damaged(format!("{} on Redis at {} is no version", self.key("format"), self.address())),
         }
     }

@@ -13,7 +13,7 @@ use std::{
 use rusqlite::{Connection, TransactionBehavior, config::DbConfig};
 use tokio::sync::Mutex;
 
-use super::{error::SqliteError, open, owners::Owner};
+use super::{error::SqliteError, open, owners::Owner, tickets};
 use crate::host::StoreError;
 
 const CLEANUP_RETRY: Duration = Duration::from_millis(250);
@@ -33,8 +33,10 @@ pub(super) struct Database {
 struct Cleanup {
     /// Tickets that were dropped, or could not be given up, and whose rows are still there.
     tickets: Vec<i64>,
-    /// The log still holds erased text, because a reader kept it from being emptied.
+    /// The log still holds text that was erased.
     log: bool,
+    /// A reader has kept the log from being emptied, so trying at each erasure would only hold up writers.
+    log_is_held: bool,
     has_thread: bool,
 }
 
@@ -83,7 +85,7 @@ impl Database {
 
     /// Empties the write-ahead log, which holds old copies of pages. After `tries`, a thread keeps trying.
     pub(super) async fn empty_log(self: &Arc<Self>, tries: u32) {
-        if self.cleanup.lock().log {
+        if self.cleanup.lock().log_is_held {
             return;
         }
         for tried in 0..tries {
@@ -95,7 +97,28 @@ impl Database {
             }
         }
         tracing::warn!(path = ?self.path, "erased text stays in SQLite's log until another connection lets go of it");
+        self.clean_up_later(|cleanup| (cleanup.log, cleanup.log_is_held) = (true, true));
+    }
+
+    /// Called from within a write, it takes effect after that write.
+    pub(super) fn empty_log_later(self: &Arc<Self>) {
         self.clean_up_later(|cleanup| cleanup.log = true);
+    }
+
+    pub(super) fn remove_ticket(self: &Arc<Self>, sql: &Connection, number: i64) -> Result<(), SqliteError> {
+        if tickets::remove(sql, self.owner.id, Some(number))? {
+            self.empty_log_later();
+        }
+        Ok(())
+    }
+
+    /// Whether `owner` is dead, in which case its tickets and signals are removed.
+    pub(super) fn remove_if_dead(self: &Arc<Self>, sql: &Connection, owner: i64) -> Result<bool, SqliteError> {
+        let is_dead = self.owner.remove_file_if_dead(owner)?;
+        if is_dead && tickets::remove(sql, owner, None)? {
+            self.empty_log_later();
+        }
+        Ok(is_dead)
     }
 
     pub(super) fn remove_ticket_later(self: &Arc<Self>, number: i64) {
@@ -141,13 +164,14 @@ impl Database {
             return true;
         }
         let emptied = open::truncate_log(writer).unwrap_or(false);
-        self.cleanup.lock().log = !emptied;
+        let mut cleanup = self.cleanup.lock();
+        cleanup.log = !emptied;
+        cleanup.log_is_held &= !emptied;
         emptied
     }
 
-    fn remove_tickets(&self, numbers: &[i64]) -> Result<(), StoreError> {
-        let remove =
-            |sql: &Connection| numbers.iter().try_for_each(|number| remove_ticket(sql, self.owner.id, *number));
+    fn remove_tickets(self: &Arc<Self>, numbers: &[i64]) -> Result<(), StoreError> {
+        let remove = |sql: &Connection| numbers.iter().try_for_each(|number| self.remove_ticket(sql, *number));
         commit(&mut self.writer.blocking_lock(), Durability::Process, remove).map_err(|error| self.report(error))
     }
 
@@ -187,11 +211,6 @@ impl Drop for Database {
             self.retry_log(&mut writer);
         }
     }
-}
-
-pub(super) fn remove_ticket(sql: &Connection, owner: i64, number: i64) -> Result<(), SqliteError> {
-    sql.prepare_cached("DELETE FROM tickets WHERE owner = ? AND number = ?")?.execute((owner, number))?;
-    Ok(())
 }
 
 fn commit<T>(

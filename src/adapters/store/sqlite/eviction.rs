@@ -49,7 +49,7 @@ fn next_past_retention(sql: &Connection, retention: Retention, now: Timestamp) -
     let too_many = retention.max_sessions.is_some_and(|max| count > max);
     let oldest = if retention.unnamed_only || (too_many && unnamed > 0) {
         "SELECT id, written FROM sessions INDEXED BY sessions_unnamed
-         WHERE spared_until IS NULL AND written_unnamed IS written ORDER BY written LIMIT 1"
+         WHERE spared_until IS NULL AND unnamed ORDER BY written LIMIT 1"
     } else {
         "SELECT id, written FROM sessions WHERE spared_until IS NULL ORDER BY written LIMIT 1"
     };
@@ -60,12 +60,15 @@ fn next_past_retention(sql: &Connection, retention: Retention, now: Timestamp) -
 
 fn remove_or_spare(sql: &Connection, session: i64, now: Timestamp) -> Result<Option<Eviction>, SqliteError> {
     let now = integer(now);
-    let (locked, last_expiry): (bool, Option<i64>) = sql
+    let (locked, is_open, last_expiry): (bool, bool, Option<i64>) = sql
         .prepare_cached(
             "SELECT EXISTS (SELECT 1 FROM tickets WHERE session = (SELECT name FROM sessions WHERE id = ?1)),
+                    EXISTS (SELECT 1 FROM open_turns WHERE session = (SELECT name FROM sessions WHERE id = ?1)),
                     (SELECT max(expires) FROM receipts WHERE session = ?1)",
         )?
         .query_row([session], |row| row.try_into())?;
+    // Only a write closes a turn, and that brings the session back within retention.
+    let last_expiry = if is_open { Some(i64::MAX) } else { last_expiry };
     if let Some(until) = last_expiry.filter(|expiry| *expiry > now).or(locked.then_some(now.saturating_add(1))) {
         sql.prepare_cached("UPDATE sessions SET spared_until = ? WHERE id = ?")?.execute((until, session))?;
         return Ok(None);
@@ -73,7 +76,7 @@ fn remove_or_spare(sql: &Connection, session: i64, now: Timestamp) -> Result<Opt
     let (name, named, state): (Vec<u8>, bool, Vec<u8>) = sql
         .prepare_cached(
             "DELETE FROM sessions WHERE id = ?
-             RETURNING CAST(name AS BLOB), written_unnamed IS NOT written, CAST(state AS BLOB)",
+             RETURNING CAST(name AS BLOB), NOT unnamed, CAST(state AS BLOB)",
         )?
         .query_row([session], |row| row.try_into())?;
     Ok(decode_eviction(&name, named, &state))

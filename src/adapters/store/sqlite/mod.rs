@@ -2,16 +2,22 @@ mod clock;
 mod database;
 mod error;
 mod eviction;
+mod listing;
+mod migration;
 mod open;
 mod owners;
 mod pauses;
 mod queue;
 mod sessions;
+mod signals;
+mod tickets;
+mod turns;
 
 use std::{
     fmt,
     path::Path,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -19,15 +25,19 @@ use async_trait::async_trait;
 use self::{
     database::{Database, Durability},
     queue::Ticket,
+    signals::{Inbox, Polling},
 };
 use super::{
-    record::{EncodedWrite, encode},
+    record::{EncodedWrite, NameRange, encode},
     transcripts::Transcripts,
     watchers::Watchers,
 };
 use crate::{
-    host::{EvictionWatcher, Query, Retention, SessionLock, Store, StoreError, StoredSession, Write},
-    vocabulary::{Pause, PauseKey, SessionKey, Timestamp},
+    host::{
+        EvictionWatcher, ListedSession, Listing, Query, Retention, SessionLock, SignalWatcher, Store, StoreError,
+        StoredSession, Write,
+    },
+    vocabulary::{Pause, PauseKey, SessionKey, Signal, Timestamp},
 };
 
 /// How often a reset tries to empty the log before it leaves that to a thread.
@@ -55,12 +65,14 @@ pub struct SqliteStore {
     retention: Retention,
     watchers: Arc<Watchers>,
     transcripts: Arc<Transcripts>,
+    inbox: Arc<Inbox>,
 }
 
 impl SqliteStore {
     /// Opens the store at `path`, on a local disk. It keeps every session until told otherwise.
     ///
-    /// A missing file and its folders are created, for their owner alone.
+    /// A missing file and its folders are created, for their owner alone. A file of an earlier format is
+    /// migrated, after which earlier releases refuse it.
     ///
     /// # Errors
     ///
@@ -72,6 +84,7 @@ impl SqliteStore {
             retention: Retention::default(),
             watchers: Arc::default(),
             transcripts: Arc::default(),
+            inbox: Arc::default(),
         })
     }
 
@@ -91,8 +104,9 @@ impl fmt::Debug for SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn lock(&self, session: &SessionKey) -> Result<Box<dyn SessionLock>, StoreError> {
+        let _polling = self.inbox.poll(&self.database);
         let ticket = Ticket::wait_for_front(&self.database, session).await?;
-        Ok(Box::new(SqliteLock { ticket, store: self.clone() }))
+        Ok(Box::new(SqliteLock { ticket, store: self.clone(), _polling }))
     }
 
     async fn read(&self, session: &SessionKey, query: Query) -> Result<StoredSession, StoreError> {
@@ -128,11 +142,35 @@ impl Store for SqliteStore {
     fn watch_evictions(&self, watcher: Weak<dyn EvictionWatcher>) {
         self.watchers.add(watcher);
     }
+
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    async fn list_sessions(&self, listing: Listing<'_>) -> Result<Vec<ListedSession>, StoreError> {
+        let (database, names, Listing { only_open, most, .. }) =
+            (self.database.clone(), NameRange::new(listing), listing);
+        self.database.read(move |sql| listing::list(sql, &database.owner, &names, only_open, most)).await
+    }
+
+    async fn claim_due_turns(&self, most: usize, time: Duration) -> Result<Vec<SessionKey>, StoreError> {
+        turns::claim(&self.database, most, time).await
+    }
+
+    async fn signal(&self, session: &SessionKey, signal: &Signal) -> Result<bool, StoreError> {
+        let (database, name, body) = (self.database.clone(), session.to_string(), encode(signal)?);
+        self.database.write(Durability::Process, move |sql| signals::send(sql, &database, &name, &body)).await
+    }
+
+    fn watch_signals(&self, watcher: Weak<dyn SignalWatcher>) {
+        self.inbox.watchers.add(watcher);
+    }
 }
 
 struct SqliteLock {
     ticket: Ticket,
     store: SqliteStore,
+    _polling: Arc<Polling>,
 }
 
 #[async_trait]

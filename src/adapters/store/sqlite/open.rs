@@ -1,4 +1,4 @@
-//! Recognises a store's file, and creates it where there is none.
+//! Recognises a store's file, creates it where there is none, and migrates an old one.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -12,15 +12,18 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::Db
 
 use super::{
     error::SqliteError,
+    migration,
     owners::{beside, create_private_folder, lock_folder, private_file},
 };
 use crate::host::StoreError;
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"rmnt");
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// How long to wait for another process's transaction, which only a frozen one keeps open.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to wait for another process to set the file up, which for a migration may mean copying all of it.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long emptying the log waits for readers. It holds up all writers meanwhile.
 const TRUNCATE_TIMEOUT: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_millis(1);
@@ -44,14 +47,14 @@ pub(super) fn open(path: &Path) -> Result<Opened, SqliteError> {
     let mut writer = connect(&path)?;
     // Refusing a file must not copy its log into it.
     writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log)?;
-    let has_schema = has_schema(&*writer.transaction()?)?;
+    let format = format_of(&*writer.transaction()?)?;
     writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     writer.execute_batch("PRAGMA foreign_keys = ON; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216")?;
     // Deleted text is overwritten with zeros.
     writer.pragma_update(None, "secure_delete", true)?;
 
     let journal: String = writer.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
-    if !has_schema || !has_stamps(&writer)? || journal != "wal" {
+    if format != Some(FORMAT) || journal != "wal" {
         let _setup_lock = setup_lock.map_or_else(|| lock_setup(&path), Ok)?;
         set_up(&mut writer)?;
     }
@@ -106,11 +109,11 @@ fn lock_setup(path: &Path) -> io::Result<File> {
     let folder = lock_folder(path);
     create_private_folder(&folder)?;
     let file = private_file().create(true).open(folder.join("setup"))?;
-    let mut tries = 0;
+    let started = Instant::now();
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) if wait_for_other_process(tries) => tries += 1,
+            Err(TryLockError::WouldBlock) if started.elapsed() < SETUP_TIMEOUT => thread::sleep(RETRY_AFTER),
             Err(TryLockError::WouldBlock) => return Err(io::Error::other("another process is stuck setting it up")),
             Err(TryLockError::Error(error)) => return Err(error),
         }
@@ -127,7 +130,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let mut connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_handler(Some(wait_for_other_process))?;
-    connection.set_prepared_statement_cache_capacity(48);
+    connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }
 
@@ -139,25 +142,13 @@ pub(super) fn truncate_log(connection: &mut Connection) -> rusqlite::Result<bool
     Ok(!busy?)
 }
 
-fn has_additions(sql: &Connection) -> rusqlite::Result<bool> {
-    has_object(sql, "clock")
-}
-
-fn has_stamps(sql: &Connection) -> rusqlite::Result<bool> {
-    has_object(sql, "message_added")
-}
-
-fn has_object(sql: &Connection, name: &str) -> rusqlite::Result<bool> {
-    sql.query_row("SELECT EXISTS (SELECT 1 FROM sqlite_master WHERE name = ?)", [name], |row| row.get(0))
-}
-
-/// Whether this is a store already, rather than a blank database. Anything else is an error.
-fn has_schema(sql: &Connection) -> Result<bool, SqliteError> {
+/// The store's format, or `None` for a blank database. Anything else is an error.
+fn format_of(sql: &Connection) -> Result<Option<u32>, SqliteError> {
     let application: i32 = sql.pragma_query_value(None, "application_id", |row| row.get(0))?;
     let objects: i64 = sql.query_row("SELECT count(*) FROM sqlite_master", [], |row| row.get(0))?;
     match (application, objects) {
-        (APPLICATION_ID, _) => check_version(sql).map(|()| true),
-        (0, 0) if version(sql)? == 0 => Ok(false),
+        (APPLICATION_ID, _) => known_format(sql).map(Some),
+        (0, 0) if version(sql)? == 0 => Ok(None),
         _ => Err(StoreError::Damaged("it is another program's database".into()).into()),
     }
 }
@@ -166,15 +157,24 @@ fn version(sql: &Connection) -> rusqlite::Result<i64> {
     sql.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))
 }
 
-pub(super) fn check_version(sql: &Connection) -> Result<(), SqliteError> {
+fn known_format(sql: &Connection) -> Result<u32, SqliteError> {
     match u32::try_from(version(sql)?) {
-        Ok(FORMAT) => Ok(()),
+        Ok(found @ 1..=FORMAT) => Ok(found),
         Ok(found) if found > FORMAT => Err(StoreError::NewerFormat { found, supported: FORMAT }.into()),
         _ => Err(StoreError::Damaged("it has no format version".into()).into()),
     }
 }
 
-/// A crash at any point leaves a database that is blank or complete.
+pub(super) fn check_version(sql: &Connection) -> Result<(), SqliteError> {
+    match known_format(sql)? {
+        FORMAT => Ok(()),
+        found => {
+            Err(io::Error::other(format!("it has gone back to format {found}: open it again to migrate it")).into())
+        }
+    }
+}
+
+/// A crash at any point leaves a database that is as it was, or complete.
 fn set_up(connection: &mut Connection) -> Result<(), SqliteError> {
     connection.execute_batch("PRAGMA synchronous = FULL")?;
     // Changing the journal can fail as busy without calling the handler.
@@ -185,24 +185,19 @@ fn set_up(connection: &mut Connection) -> Result<(), SqliteError> {
         }
         thread::sleep(RETRY_AFTER);
     }
-    // A file without the additions was written without `secure_delete`, so its free space holds old text.
-    if has_schema(connection)?
-        && !has_additions(connection)?
+    if format_of(connection)? == Some(1)
+        && migration::needs_vacuum(connection)?
         && let Err(error) = connection.execute_batch("VACUUM").and_then(|()| truncate_log(connection))
     {
         tracing::warn!(%error, "text that was deleted earlier stays in the SQLite file until you run VACUUM on it");
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if !has_schema(&transaction)? {
-        transaction.execute_batch(include_str!("schema.sql"))?;
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", FORMAT)?;
+    match format_of(&transaction)? {
+        Some(FORMAT) => return Ok(()),
+        Some(_) => migration::from_format_1(&transaction)?,
+        None => transaction.pragma_update(None, "application_id", APPLICATION_ID)?,
     }
-    if !has_additions(&transaction)? {
-        transaction.execute_batch(include_str!("additions.sql"))?;
-    }
-    if !has_stamps(&transaction)? {
-        transaction.execute_batch(include_str!("stamps.sql"))?;
-    }
+    transaction.execute_batch(include_str!("schema.sql"))?;
+    transaction.pragma_update(None, "user_version", FORMAT)?;
     Ok(transaction.commit()?)
 }

@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{
-    database::{Database, Durability, remove_ticket},
+    database::{Database, Durability},
     error::SqliteError,
-    owners::Owner,
+    tickets,
 };
 use crate::{host::StoreError, vocabulary::SessionKey};
 
@@ -52,7 +52,7 @@ impl Ticket {
                 }
                 QueuePosition::BehindDead(owner) => {
                     let database_for_job = database.clone();
-                    let job = move |sql: &Connection| remove_if_dead(sql, &database_for_job.owner, owner);
+                    let job = move |sql: &Connection| database_for_job.remove_if_dead(sql, owner);
                     database.write(Durability::Process, job).await?;
                 }
             }
@@ -79,9 +79,9 @@ impl Ticket {
     }
 
     pub(super) async fn give_up(mut self) {
-        let TicketRow { database, number, .. } = &self.row;
-        let (owner, number) = (database.owner.id, *number);
-        self.queued = database.write(Durability::Process, move |sql| remove_ticket(sql, owner, number)).await.is_err();
+        let row = self.row.clone();
+        let remove = move |sql: &Connection| row.database.remove_ticket(sql, row.number);
+        self.queued = self.row.database.write(Durability::Process, remove).await.is_err();
     }
 }
 
@@ -97,7 +97,7 @@ impl TicketRow {
     fn join(&self, sql: &Connection) -> Result<QueuePosition, SqliteError> {
         let owner = &self.database.owner;
         if owner.announce()? {
-            remove_all_dead(sql, owner)?;
+            remove_all_dead(sql, &self.database)?;
         }
         sql.prepare_cached("INSERT INTO tickets (session, owner, number) VALUES (?, ?, ?)")?.execute((
             &*self.session,
@@ -125,18 +125,8 @@ impl TicketRow {
     }
 }
 
-fn remove_if_dead(sql: &Connection, this: &Owner, other: i64) -> Result<(), SqliteError> {
-    if this.remove_file_if_dead(other)? {
-        sql.prepare_cached("DELETE FROM tickets WHERE owner = ?")?.execute([other])?;
-    }
-    Ok(())
-}
-
 /// Removes the tickets of every dead process, also on sessions that nobody waits for.
-fn remove_all_dead(sql: &Connection, this: &Owner) -> Result<(), SqliteError> {
-    let mut owners = this.owners_with_files()?;
-    for owner in sql.prepare("SELECT DISTINCT owner FROM tickets")?.query_map([], |row| row.get(0))? {
-        owners.push(owner?);
-    }
-    owners.into_iter().try_for_each(|owner| remove_if_dead(sql, this, owner))
+fn remove_all_dead(sql: &Connection, database: &Arc<Database>) -> Result<(), SqliteError> {
+    let owners = [database.owner.owners_with_files()?, tickets::dead_owners(sql, &database.owner)?].concat();
+    owners.into_iter().try_for_each(|owner| database.remove_if_dead(sql, owner).map(drop))
 }

@@ -8,14 +8,15 @@ use serde::de::DeserializeOwned;
 use super::{
     clock::{self, integer, timestamp},
     error::SqliteError,
+    turns,
 };
 use crate::{
     adapters::store::{
         record::{EMPTY_STATE, EncodedWrite, decode, erase_receipt},
         transcripts::{Tail, Transcripts, Version},
     },
-    host::{Query, StoreError, StoredSession},
-    vocabulary::{Fingerprint, Receipt, Timestamp},
+    host::{Page, Query, StoreError, StoredSession},
+    vocabulary::{Fingerprint, Message, Receipt, Timestamp},
 };
 
 /// Decodes the only column of every row.
@@ -43,7 +44,9 @@ pub(super) fn read(
     let mut found = StoredSession::default();
     let state = records(sql, "session", "SELECT state FROM sessions WHERE name = ?", [name])?.pop();
     found.state = state.unwrap_or_default();
-    if query.messages {
+    if let Some(page) = query.page.filter(|_| query.messages) {
+        (found.skipped, found.messages) = read_page(sql, name, page)?;
+    } else if query.messages {
         let (version, place) = (version(sql, name)?, query.from.place(&found.state));
         let tail = match transcripts.get(name).filter(|copy| copy.version == version && copy.skipped <= place) {
             Some(copy) => copy.starting_at(place),
@@ -74,6 +77,18 @@ pub(super) fn version(sql: &Connection, name: &str) -> Result<Version, SqliteErr
     Ok(select.query_row([name], |row| row.get::<_, Option<Version>>(0)).optional()?.flatten().unwrap_or_default())
 }
 
+/// Also returns how many messages come before the page.
+fn read_page(sql: &Connection, name: &str, page: Page) -> Result<(usize, Arc<Vec<Message>>), SqliteError> {
+    let length: u32 = sql
+        .prepare_cached("SELECT count(*) FROM messages WHERE session = (SELECT id FROM sessions WHERE name = ?)")?
+        .query_row([name], |row| row.get(0))?;
+    let places = page.places(length as usize);
+    let select = "SELECT body FROM messages WHERE session = (SELECT id FROM sessions WHERE name = ?)
+                  ORDER BY id LIMIT ? OFFSET ?";
+    let messages = records(sql, "message", select, (name, places.len() as i64, places.start as i64))?;
+    Ok((places.start, Arc::new(messages)))
+}
+
 fn read_receipt(sql: &Connection, name: &str, key: Fingerprint) -> Result<Option<Receipt>, SqliteError> {
     let mut select = sql.prepare_cached(
         "SELECT CAST(body AS BLOB), expires FROM receipts
@@ -89,13 +104,16 @@ fn read_receipt(sql: &Connection, name: &str, key: Fingerprint) -> Result<Option
 pub(super) fn write(sql: &Connection, name: &str, write: &EncodedWrite, now: Timestamp) -> Result<(), SqliteError> {
     let session: i64 = sql
         .prepare_cached(
-            "INSERT INTO sessions (name, state, written, written_unnamed)
-             VALUES (?1, coalesce(?2, ?4), ?3, iif(?5, ?3, NULL))
+            "INSERT INTO sessions (name, state, written, unnamed)
+             VALUES (?1, coalesce(?2, ?4), ?3, ?5)
              ON CONFLICT (name) DO UPDATE SET state = coalesce(?2, state), written = ?3, spared_until = NULL,
-                 written_unnamed = iif(?5 AND written_unnamed IS written, ?3, NULL)
+                 unnamed = unnamed AND ?5
              RETURNING id",
         )?
         .query_row((name, &write.state, integer(now), EMPTY_STATE, write.unnamed), |row| row.get(0))?;
+    if write.state.is_some() {
+        turns::set_due(sql, name, write.turn_due_in.map(|time| now + time))?;
+    }
     if write.clear {
         sql.prepare_cached("DELETE FROM messages WHERE session = ?")?.execute([session])?;
     }

@@ -9,8 +9,8 @@ local EVICTION_STEPS = 8
 
 local format = redis.call('GET', prefix .. 'format')
 if not format then
-  redis.call('SET', prefix .. 'format', '1')
-elseif format ~= '1' then
+  redis.call('SET', prefix .. 'format', '2')
+elseif format ~= '2' then
   return redis.error_reply('FORMAT ' .. format)
 end
 
@@ -57,6 +57,53 @@ local function extend_lease(owner, lease)
   redis.call('ZADD', leases, server_time() + lease, owner)
 end
 
+---@param owner string
+---@return number milliseconds, which are not above 0 for a dead owner
+local function lease_left(owner)
+  return (redis.call('ZSCORE', leases, owner) or 0) - server_time()
+end
+
+---@param session string
+local function has_live_holder(session)
+  local first = redis.call('LINDEX', prefix .. 'queue:' .. session, 0)
+  return first and lease_left(owner_of(first)) > 0
+end
+
+---@param owner string
+local function inbox_of(owner)
+  return prefix .. 'signals:' .. owner
+end
+
+--- Open turns are kept apart by the holder of their lock, so that a claim passes over all of a live holder's at once.
+local NOBODY, turn_holders = 'free', prefix .. 'turn-holders'
+
+---@param holder string an owner, or `NOBODY`
+local function turns_of(holder)
+  return prefix .. 'turns:' .. holder
+end
+
+local function add_turn(session, holder, time)
+  redis.call('ZADD', turns_of(holder), time, session)
+  if holder ~= NOBODY then
+    redis.call('SADD', turn_holders, holder)
+  end
+end
+
+local function remove_turn(session, holder)
+  if redis.call('ZREM', turns_of(holder), session) == 1 and redis.call('EXISTS', turns_of(holder)) == 0 then
+    redis.call('SREM', turn_holders, holder)
+  end
+end
+
+--- Lets the session's open turn, if it has one, follow its lock.
+local function move_turn(session, from, to)
+  local time = redis.call('ZSCORE', turns_of(from), session)
+  if time then
+    remove_turn(session, from)
+    add_turn(session, to, time)
+  end
+end
+
 --- Takes a ticket out of its queue, and wakes the waiter that then comes first.
 ---@param ticket string
 ---@param session string
@@ -69,8 +116,12 @@ local function remove_ticket(ticket, session)
   redis.call('HDEL', prefix .. 'tickets:' .. owner, ticket)
   if redis.call('EXISTS', prefix .. 'tickets:' .. owner) == 0 then
     redis.call('ZREM', leases, owner)
+    redis.call('UNLINK', inbox_of(owner))
   end
   local successor = was_first and redis.call('LINDEX', queue, 0)
+  if was_first then
+    move_turn(session, owner, successor and owner_of(successor) or NOBODY)
+  end
   if successor then
     -- A user without the right to publish still works: waiters also look for themselves.
     redis.pcall('PUBLISH', prefix .. 'wake:' .. owner_of(successor), successor)

@@ -8,8 +8,8 @@ local queue, owner = prefix .. 'queue:' .. session, owner_of(ticket)
 write_even_if_full()
 extend_lease(owner, lease)
 redis.call('HSET', prefix .. 'tickets:' .. owner, ticket, session)
-if not redis.call('LPOS', queue, ticket) then
-  redis.call('RPUSH', queue, ticket)
+if not redis.call('LPOS', queue, ticket) and redis.call('RPUSH', queue, ticket) == 1 then
+  move_turn(session, NOBODY, owner)
 end
 
 while true do
@@ -19,7 +19,7 @@ while true do
     redis.call('HSETNX', writes, ticket, server_time() * 1000)
     return { 0, redis.call('HGET', writes, ticket) }
   end
-  local left = (redis.call('ZSCORE', leases, owner_of(first)) or 0) - server_time()
+  local left = lease_left(owner_of(first))
   if left > 0 or owner_of(first) == owner then
     return { math.max(left, 1), 0 }
   end

@@ -1,5 +1,5 @@
 -- Extends an owner's lease, and removes the tickets that it no longer has: those numbered below
--- `issued` that are not among the remaining arguments.
+-- `issued` that are not among the remaining arguments. Returns whether signals wait for it.
 
 local owner, lease, issued = ARGV[2], ARGV[3], tonumber(ARGV[4])
 
@@ -32,3 +32,4 @@ if dead then
   end
   redis.call('ZREM', leases, dead)
 end
+return redis.call('EXISTS', inbox_of(owner))

@@ -3,6 +3,8 @@
 
 local now = server_time()
 local recent, unnamed, due, receipts = prefix .. 'recent', prefix .. 'unnamed', prefix .. 'due', prefix .. 'receipts'
+--- In byte order: the sessions that have messages or a state, and those that have an open turn.
+local names, open = prefix .. 'names', prefix .. 'open'
 
 ---@param name string a session's
 ---@return string record, string messages, string expiries
@@ -16,7 +18,6 @@ end
 
 local function expire_receipt_at(key, name, time)
   local _, _, expiries = keys_of(name)
-  redis.call('PERSIST', receipt_key(key, name))
   redis.call('ZADD', expiries, time, key)
   redis.call('ZADD', receipts, time, key .. ':' .. name)
 end
@@ -34,39 +35,35 @@ local function remove_session(name)
     remove_receipt(key, name)
   end
   redis.call('UNLINK', record, messages)
-  for _, index in ipairs({ recent, unnamed, due }) do
+  for _, index in ipairs({ recent, unnamed, due, names }) do
     redis.call('ZREM', index, name)
   end
 end
 
+local function has_content(name)
+  local record, messages = keys_of(name)
+  return redis.call('EXISTS', messages) == 1 or redis.call('HEXISTS', record, 'state') == 1
+end
+
 local function is_empty(name)
-  local record, messages, expiries = keys_of(name)
-  return redis.call('EXISTS', messages, expiries) == 0 and redis.call('HEXISTS', record, 'state') == 0
+  local _, _, expiries = keys_of(name)
+  return not has_content(name) and redis.call('EXISTS', expiries) == 0
 end
 
---- A writer that does not know of unnamed sessions lists every session in `recent`, and so names it.
 local function is_unnamed(name)
-  return redis.call('HEXISTS', (keys_of(name)), 'unnamed') == 1 and not redis.call('ZSCORE', recent, name)
+  return redis.call('HEXISTS', (keys_of(name)), 'unnamed') == 1
 end
 
---- The copy in the record tells this time from one that a gateway's own clock and default have set.
 local function evict_at(name, time)
   redis.call('ZADD', due, time, name)
-  redis.call('HSET', (keys_of(name)), 'due', time)
 end
 
 local function remove_expired_receipts()
   for _, member in ipairs(redis.call('ZRANGEBYSCORE', receipts, '-inf', now, 'LIMIT', 0, EVICTION_STEPS)) do
     local key, name = string.match(member, '^([^:]*):(.*)$')
-    local _, _, expiries = keys_of(name)
-    local expires = tonumber(redis.call('ZSCORE', expiries, key) or 0)
-    if expires > now then
-      expire_receipt_at(key, name, expires)
-    else
-      remove_receipt(key, name)
-      if is_empty(name) then
-        remove_session(name)
-      end
+    remove_receipt(key, name)
+    if is_empty(name) then
+      remove_session(name)
     end
   end
 end
@@ -75,28 +72,19 @@ end
 local function limit_sessions(max_sessions, unnamed_only)
   local count = redis.call('ZCARD', unnamed) + (unnamed_only and 0 or redis.call('ZCARD', recent))
   for _ = 1, math.min(count - max_sessions, EVICTION_STEPS) do
-    local name = redis.call('ZPOPMIN', unnamed)[1]
-    if not name then
-      evict_at(redis.call('ZPOPMIN', recent)[1], now)
-    elseif is_unnamed(name) then
-      evict_at(name, now)
-    end
+    evict_at(redis.call('ZPOPMIN', unnamed)[1] or redis.call('ZPOPMIN', recent)[1], now)
   end
 end
 
 --- Returns the name of each session that it evicts, whether it was named, and its state.
----@param max_named_idle integer? applies to sessions that `evict_at` did not schedule
-local function evict_due(max_named_idle)
+local function evict_due()
   local evicted = {}
   for _, name in ipairs(redis.call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, EVICTION_STEPS)) do
     local record, _, expiries = keys_of(name)
     local last_expiry = tonumber(redis.call('ZRANGE', expiries, -1, -1, 'WITHSCORES')[2] or 0)
-    if tonumber(redis.call('HGET', record, 'due') or '') ~= tonumber(redis.call('ZSCORE', due, name)) then
+    if redis.call('ZSCORE', open, name) then
+      -- Only a write closes a turn, and that brings the session back within retention.
       redis.call('ZREM', due, name)
-      redis.call('ZADD', recent, 'NX', now, name)
-      if max_named_idle then
-        evict_at(name, redis.call('ZSCORE', recent, name) + max_named_idle + 1)
-      end
     elseif last_expiry > now or redis.call('EXISTS', prefix .. 'queue:' .. name) == 1 then
       evict_at(name, math.max(last_expiry, now + 1))
     else

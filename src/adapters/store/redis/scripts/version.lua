@@ -1,13 +1,12 @@
 -- Comes before the scripts that read and write transcripts.
 
 --- Differs for any two transcripts that a session has had. It is empty until a write has left a stamp.
---- A writer that knows of no stamps still moves the session's time in `recent`.
 ---@return string
-local function transcript_version(record, messages, recent, session)
+local function transcript_version(record, messages)
   local stamp = redis.call('HGET', record, 'stamp')
   if not stamp then
     return ''
   end
-  return stamp .. ':' .. redis.call('LLEN', messages) .. ':' .. (redis.call('ZSCORE', recent, session) or '')
+  return stamp .. ':' .. redis.call('LLEN', messages)
 end
 

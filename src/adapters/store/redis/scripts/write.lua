@@ -8,12 +8,11 @@ local serial, acknowledged = tonumber(ARGV[5]), tonumber(ARGV[6])
 local max_idle, max_sessions, unnamed_only = tonumber(ARGV[7]), tonumber(ARGV[8]), ARGV[9] == '1'
 local leaves_unnamed, clear, state, empty_state = ARGV[10] == '1', ARGV[11] == '1', ARGV[12], ARGV[13]
 local key, receipt_lifetime, receipt = ARGV[14], tonumber(ARGV[15]), ARGV[16]
-local is_reset = ARGV[17] == '1'
-local FIRST_ERASED = 19
-local first_message = FIRST_ERASED + 2 * ARGV[18]
+local is_reset, turn_due_in = ARGV[17] == '1', tonumber(ARGV[18])
+local FIRST_ERASED = 20
+local first_message = FIRST_ERASED + 2 * ARGV[19]
 
 local record, messages, expiries = keys_of(session)
-local max_named_idle = not unnamed_only and max_idle or nil
 
 -- The fence: the ticket still comes first, under the same grant. A server that has forgotten an
 -- acknowledged write has a journal with a hole in it, which also ends the lock.
@@ -38,10 +37,10 @@ if not has_room then
   -- Retention must go on, or the server would stay full.
   write_even_if_full()
   remove_expired_receipts()
-  return { refusal.err or refusal, evict_due(max_named_idle), {} }
+  return { refusal.err or refusal, evict_due(), {} }
 end
 
-local version_before = transcript_version(record, messages, recent, session)
+local version_before = transcript_version(record, messages)
 local stays_unnamed = leaves_unnamed and (is_empty(session) or is_unnamed(session))
 redis.call('HSET', writes, ticket, serial)
 if clear then
@@ -51,7 +50,7 @@ if is_reset then
   owe_rewrite()
 end
 for at = FIRST_ERASED, first_message - 1, 2 do
-  redis.call('SET', receipt_key(ARGV[at], session), ARGV[at + 1], 'XX', 'KEEPTTL')
+  redis.call('SET', receipt_key(ARGV[at], session), ARGV[at + 1], 'XX')
 end
 for at = first_message, #ARGV do
   redis.call('RPUSH', messages, ARGV[at])
@@ -61,12 +60,18 @@ if state == empty_state then
 elseif state ~= '' then
   redis.call('HSET', record, 'state', state)
 end
+if turn_due_in then
+  redis.call('ZADD', open, 0, session)
+  add_turn(session, owner_of(ticket), now + turn_due_in)
+elseif state ~= '' and redis.call('ZREM', open, session) == 1 then
+  remove_turn(session, owner_of(ticket))
+end
 if key ~= '' then
   redis.call('SET', receipt_key(key, session), receipt)
   expire_receipt_at(key, session, now + receipt_lifetime)
 end
 
-redis.call('HDEL', record, 'due', 'unnamed')
+redis.call('HDEL', record, 'unnamed')
 redis.call('ZREM', due, session)
 if is_empty(session) then
   remove_session(session)
@@ -77,9 +82,14 @@ else
   if stays_unnamed then
     redis.call('HSET', record, 'unnamed', 1)
   end
-  local idle_limit = stays_unnamed and max_idle or max_named_idle
-  if idle_limit then
-    evict_at(session, now + idle_limit + 1)
+  redis.call('HSET', record, 'written', now)
+  if has_content(session) then
+    redis.call('ZADD', names, 0, session)
+  else
+    redis.call('ZREM', names, session)
+  end
+  if max_idle and (stays_unnamed or not unnamed_only) then
+    evict_at(session, now + max_idle + 1)
   end
 end
 
@@ -87,10 +97,10 @@ remove_expired_receipts()
 if max_sessions then
   limit_sessions(max_sessions, unnamed_only)
 end
-local evicted = evict_due(max_named_idle)
+local evicted = evict_due()
 if #evicted > 0 then
   redis.call('HSET', writes, evictions_field(ticket), cmsgpack.pack(evicted))
 else
   forget_evictions(ticket)
 end
-return { 'applied', evicted, { version_before, transcript_version(record, messages, recent, session) } }
+return { 'applied', evicted, { version_before, transcript_version(record, messages) } }

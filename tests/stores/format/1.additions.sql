@@ -1,4 +1,4 @@
--- What format 1 has gained since `schema.sql`. A process that knows none of it can still share the file.
+-- What later builds added to a file of format 1, without raising its version.
 
 -- One row: the file's time, and what the machine's clocks showed then.
 CREATE TABLE clock (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, wall INTEGER NOT NULL, boot TEXT, uptime INTEGER);
@@ -17,3 +17,11 @@ CREATE TRIGGER unnamed_moved AFTER UPDATE ON sessions
 WHEN (new.spared_until IS NULL AND new.written_unnamed IS new.written)
   != (old.spared_until IS NULL AND old.written_unnamed IS old.written)
 BEGIN UPDATE totals SET unnamed = unnamed + iif(new.spared_until IS NULL AND new.written_unnamed IS new.written, 1, -1); END;
+
+ALTER TABLE sessions ADD COLUMN stamp INTEGER;
+CREATE TRIGGER message_added AFTER INSERT ON messages
+BEGIN UPDATE sessions SET stamp = random() WHERE id = new.session; END;
+CREATE TRIGGER message_changed AFTER UPDATE ON messages
+BEGIN UPDATE sessions SET stamp = random() WHERE id IN (old.session, new.session); END;
+CREATE TRIGGER message_removed AFTER DELETE ON messages
+BEGIN UPDATE sessions SET stamp = random() WHERE id = old.session; END;
