@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use remount::{
     Config, Runtime,
     store::{RedisOptions, Store, StoreError},
@@ -106,6 +107,23 @@ async fn a_release_that_never_arrives_is_made_up_for() {
     lock.release().await;
     server.restart().await;
     timeout(Duration::from_secs(10), turn(&server.open().await, "s", "hi")).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_stray_ticket_among_many_is_found_a_page_at_a_time() {
+    let server = Server::start(&[]).await;
+    let store = server.store(RedisOptions::default().with_lease(Duration::from_secs(2))).await;
+    turn(&store, "s", "hi").await;
+    let _held = join_all((0..1500).map(async |n| store.lock(&n.to_string().into()).await.unwrap())).await;
+    // The server has forgotten the first release.
+    let owner = server.command::<Vec<String>>(&["ZRANGE", "remount:leases", "0", "-1"]).remove(0);
+    let ticket = format!("{owner}:0");
+    server.command::<()>(&["RPUSH", "remount:queue:7:default/s", &ticket]);
+    server.command::<()>(&["HSET", &format!("remount:tickets:{owner}"), &ticket, "7:default/s"]);
+    timeout(Duration::from_secs(10), server.until_queued(0)).await.unwrap();
+    assert_eq!(server.command::<usize>(&["HLEN", &format!("remount:tickets:{owner}")]), 1500);
+    assert!(!server.command::<String>(&["INFO", "commandstats"]).contains("hgetall"));
 }
 
 #[tokio::test]

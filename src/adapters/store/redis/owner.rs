@@ -1,8 +1,8 @@
 //! Session locks: a queue of tickets for each session, whose first is the holder.
 //!
 //! All tickets of one open store share one lease, so one call renews any number of them. That call
-//! also lists the tickets that are still wanted, which clears up after dropped futures, failed
-//! releases and requests that reached the server late.
+//! also removes the tickets of dropped futures and failed releases. It brings back a page of the server's
+//! tickets too, which shows those that a late request or a forgotten release has left there.
 
 use std::{
     collections::HashMap,
@@ -52,8 +52,10 @@ struct Tickets {
     issued: u64,
     /// By number, each with the means to wake its waiter.
     live: HashMap<u64, Arc<Notify>>,
-    /// The server may have a ticket that is not live.
-    stale: bool,
+    /// The numbers of tickets that are not live, and that the server may still have.
+    stale: Vec<u64>,
+    /// How far the renewals have got through the server's tickets.
+    cursor: u64,
 }
 
 impl Owner {
@@ -97,26 +99,33 @@ impl Shared {
             }
             issued_before = self.renew(issued_before).await;
         }
-        if self.tickets.lock().stale {
+        if !self.tickets.lock().stale.is_empty() {
             self.renew(issued_before).await;
         }
     }
 
     /// Returns how many tickets had been issued. An idle store sends nothing, and its lease lapses.
     async fn renew(&self, issued_before: u64) -> u64 {
-        let (issued, live) = {
+        let (issued, stale, cursor) = {
             let mut tickets = self.tickets.lock();
-            let stale = std::mem::take(&mut tickets.stale);
-            if !stale && tickets.live.is_empty() && tickets.issued == issued_before {
+            if tickets.stale.is_empty() && tickets.live.is_empty() && tickets.issued == issued_before {
                 return issued_before;
             }
-            (tickets.issued, tickets.live.keys().copied().collect::<Vec<_>>())
+            (tickets.issued, std::mem::take(&mut tickets.stale), tickets.cursor)
         };
         let mut script = self.server.script(&scripts::RENEW);
-        script.arg(self.id).arg(millis(self.server.options.lease)).arg(issued).arg(live);
-        match self.server.run(&script).await {
-            Ok(true) => self.inbox.collect_soon(),
-            Ok(false) => {}
+        script.arg(self.id).arg(millis(self.server.options.lease)).arg(cursor).arg(stale);
+        match self.server.run::<(bool, u64, Vec<u64>)>(&script).await {
+            Ok((has_signals, cursor, mut found)) => {
+                if has_signals {
+                    self.inbox.collect_soon();
+                }
+                let mut tickets = self.tickets.lock();
+                found.retain(|number| !tickets.live.contains_key(number));
+                tickets.stale.extend(found);
+                tickets.cursor = cursor;
+            }
+            // The stale tickets are found again by later renewals, or else lapse with the lease.
             Err(error) => tracing::warn!(%error, "session locks could not be renewed"),
         }
         issued
@@ -233,7 +242,7 @@ impl Drop for Ticket {
         let mut tickets = shared.tickets.lock();
         tickets.live.remove(&self.number);
         if self.queued {
-            tickets.stale = true;
+            tickets.stale.push(self.number);
             shared.abandoned.notify_one();
         }
     }

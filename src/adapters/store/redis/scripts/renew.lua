@@ -1,35 +1,39 @@
--- Extends an owner's lease, and removes the tickets that it no longer has: those numbered below
--- `issued` that are not among the remaining arguments. Returns whether signals wait for it.
+-- Extends an owner's lease, and removes its tickets whose numbers are the remaining arguments. Returns whether
+-- signals wait for it, the next cursor, and the numbers of some of its tickets, for it to check that it has them.
 
-local owner, lease, issued = ARGV[2], ARGV[3], tonumber(ARGV[4])
+local owner, lease, cursor = ARGV[2], ARGV[3], ARGV[4]
+local tickets = prefix .. 'tickets:' .. owner
 
 --- Until then a lapsed owner that comes back keeps every lock that nobody else wanted.
 local FORGET_OWNER_AFTER = 10 * 60 * 1000
-
----@type table<string, boolean>
-local kept = {}
-for at = 5, #ARGV do
-  kept[ARGV[at]] = true
-end
+local TICKETS_PER_CALL = 500
 
 write_even_if_full()
-local tickets = redis.call('HGETALL', prefix .. 'tickets:' .. owner)
-for at = 1, #tickets, 2 do
-  local number = string.match(tickets[at], '%d+$')
-  if not kept[number] and tonumber(number) < issued then
-    remove_ticket(tickets[at], tickets[at + 1])
+for at = 5, #ARGV do
+  local ticket = owner .. ':' .. ARGV[at]
+  local session = redis.call('HGET', tickets, ticket)
+  if session then
+    remove_ticket(ticket, session)
   end
 end
-if redis.call('EXISTS', prefix .. 'tickets:' .. owner) == 1 then
+if redis.call('EXISTS', tickets) == 1 then
   extend_lease(owner, lease)
 end
 
 local dead = redis.call('ZRANGEBYSCORE', leases, '-inf', server_time() - FORGET_OWNER_AFTER, 'LIMIT', 0, 1)[1]
 if dead then
-  local left_behind = redis.call('HGETALL', prefix .. 'tickets:' .. dead)
+  local left_behind = redis.call('HRANDFIELD', prefix .. 'tickets:' .. dead, TICKETS_PER_CALL, 'WITHVALUES')
   for at = 1, #left_behind, 2 do
     remove_ticket(left_behind[at], left_behind[at + 1])
   end
-  redis.call('ZREM', leases, dead)
+  if #left_behind == 0 then
+    redis.call('ZREM', leases, dead)
+  end
 end
-return redis.call('EXISTS', inbox_of(owner))
+
+local next_cursor, page = unpack(redis.call('HSCAN', tickets, cursor, 'COUNT', TICKETS_PER_CALL))
+local numbers = {}
+for at = 1, #page, 2 do
+  table.insert(numbers, string.sub(page[at], #owner + 2))
+end
+return { redis.call('EXISTS', inbox_of(owner)), next_cursor, numbers }
