@@ -31,7 +31,7 @@
 //! | `builtin` (default) | the harness `pi`: OpenAI chat completions and Responses, and Anthropic Messages |
 //! | `config-files` (default) | JSON5 and YAML files |
 //! | `codex`, `claude-cli`, `acp` | harnesses that drive those programs |
-//! | `sqlite`, `redis` | durable [stores](store); `sqlite-system` links the system's SQLite in place of a bundled one |
+//! | `sqlite`, `postgres`, `redis` | durable [stores](store); `sqlite-system` links the system's SQLite in place of a bundled one |
 //! | `otel`, `metrics` | OTLP export; counters and histograms |
 //! | `tool-schemas` | full JSON Schema checks of tool arguments; every bundled harness turns it on |
 //! | `testing` | a scripted harness and provider, and conformance suites |
@@ -87,6 +87,8 @@ pub mod builtin {
 pub mod store {
     #[cfg(feature = "sqlite-system")]
     pub use crate::adapters::store::SqliteStore;
+    #[cfg(feature = "postgres")]
+    pub use crate::adapters::store::{PostgresOptions, PostgresStore};
     #[cfg(feature = "redis")]
     pub use crate::adapters::store::{RedisOptions, RedisStore};
     pub use crate::{

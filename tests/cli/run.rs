@@ -134,7 +134,7 @@ fn bad_usage_is_named_and_asks_no_model() {
         ("--image", "notes.txt", "not a PNG"),
         ("--workspace", "notes.txt", "not a folder"),
         ("--config", "absent.json", "absent.json"),
-        ("--state", "postgres://me:hunter2@127.0.0.1", "redis://"),
+        ("--state", "mysql://me:hunter2@127.0.0.1", "redis://"),
     ] {
         assert!(!rig.run(&["run", "hi", flag, value]).exits(2).notes(cause).stderr.contains("hunter2"));
     }

@@ -15,7 +15,7 @@ pub(crate) struct Options {
     /// The address to listen on.
     #[arg(long, env = "GATEWAY_LISTEN", default_value = "127.0.0.1:8080")]
     pub(super) listen: SocketAddr,
-    /// `memory`, `sqlite:FILE`, or a `redis://` or `rediss://` URL.
+    /// `memory`, `sqlite:FILE`, or a `postgres://`, `redis://` or `rediss://` URL.
     #[arg(long, env = "GATEWAY_STORE", hide_env_values = true, default_value = "memory", value_parser = secret)]
     store: Secret,
     /// How many turns run at once.
@@ -37,8 +37,9 @@ impl Options {
         Ok(match name.split_once(':') {
             None if name == "memory" => builder.store(store::MemoryStore::new()),
             Some(("sqlite", file)) => builder.store(store::SqliteStore::open(file).await?),
+            Some(("postgres" | "postgresql", _)) => builder.store(store::PostgresStore::connect(name).await?),
             Some(("redis" | "rediss", _)) => builder.store(store::RedisStore::connect(name).await?),
-            _ => return Err("--store must be memory, sqlite:FILE, or a redis:// or rediss:// URL".into()),
+            _ => return Err("--store must be memory, sqlite:FILE, or a postgres://, redis:// or rediss:// URL".into()),
         })
     }
 }

@@ -1,17 +1,21 @@
 //! The stores that come with the crate.
 
 mod memory;
-#[cfg(any(feature = "sqlite-system", feature = "redis"))]
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "sqlite-system", feature = "redis", feature = "postgres"))]
 mod record;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "sqlite-system")]
 mod sqlite;
-#[cfg(any(feature = "sqlite-system", feature = "redis"))]
+#[cfg(any(feature = "sqlite-system", feature = "redis", feature = "postgres"))]
 mod transcripts;
 mod watchers;
 
 pub use self::memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use self::postgres::{PostgresOptions, PostgresStore};
 #[cfg(feature = "redis")]
 pub use self::redis::{RedisOptions, RedisStore};
 #[cfg(feature = "sqlite-system")]

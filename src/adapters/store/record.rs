@@ -33,6 +33,7 @@ pub(super) fn decode<T: DeserializeOwned>(kind: &str, text: &[u8]) -> Result<T, 
 }
 
 /// A stored receipt without its text, or `None` if it has none.
+#[cfg(any(feature = "sqlite-system", feature = "redis"))]
 pub(super) fn erase_receipt(body: &[u8]) -> Option<String> {
     // A receipt that cannot be read may record an action, so it stays unreadable and its key stays refused.
     let Ok(receipt) = decode::<Receipt>("receipt", body) else { return Some("{}".into()) };
@@ -95,6 +96,7 @@ pub(super) struct EncodedReceipt {
 }
 
 /// How a default `SessionState` is encoded.
+#[cfg(any(feature = "sqlite-system", feature = "redis"))]
 pub(super) const EMPTY_STATE: &str = "{}";
 
 impl EncodedWrite {

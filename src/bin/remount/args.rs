@@ -33,7 +33,7 @@ pub(crate) struct Common {
     /// [default: $REMOUNT_CONFIG, $OPENCLAW_CONFIG_PATH, or ~/.openclaw/openclaw.json if it exists]
     #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) config: Option<PathBuf>,
-    /// Where sessions and pauses are kept: a folder, or a redis:// or rediss:// URL
+    /// Where sessions and pauses are kept: a folder, or a postgres://, redis:// or rediss:// URL
     ///
     /// [default: $REMOUNT_STATE, $XDG_STATE_HOME/remount, or ~/.local/state/remount]
     #[arg(long, global = true, value_name = "DIR|URL", value_hint = ValueHint::DirPath)]

@@ -15,6 +15,8 @@ const HARNESS_HOMES: &str = "harnesses";
 pub(crate) enum State {
     Folder(PathBuf),
     /// The URL may hold a password.
+    Postgres(Secret),
+    /// So may this one.
     Redis(Secret),
     /// Nothing was named, and there is no home folder.
     Nowhere,
@@ -28,8 +30,9 @@ impl State {
         let text = named.to_string_lossy();
         match text.split_once("://").map(|(scheme, _)| scheme) {
             None => Ok(Self::Folder(named)),
+            Some("postgres" | "postgresql") => Ok(Self::Postgres(text.into_owned().into())),
             Some("redis" | "rediss") => Ok(Self::Redis(text.into_owned().into())),
-            Some(_) => Err(Error::usage("--state must be a folder, or a URL that starts with redis:// or rediss://")),
+            Some(_) => Err(Error::usage("--state must be a folder, or a postgres://, redis:// or rediss:// URL")),
         }
     }
 
@@ -42,6 +45,7 @@ impl State {
                 let store = SqliteStore::open(&file).await.map_err(|error| cannot_open(&file, error))?;
                 Ok(builder.store(store).harness_home(folder.join(HARNESS_HOMES)))
             }
+            Self::Postgres(url) => attach_postgres(url, builder).await,
             Self::Redis(url) => attach_redis(url, builder).await,
             Self::Nowhere => Err(Error::usage("there is no home folder to keep state in: pass --state")),
         }
@@ -64,6 +68,19 @@ fn usual_folder() -> Option<PathBuf> {
 
 fn cannot_open(path: &Path, error: impl std::fmt::Display) -> Error {
     Error::failed(format!("cannot open the state in {}: {error}", path.display()))
+}
+
+#[cfg(feature = "postgres")]
+async fn attach_postgres(url: &Secret, builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
+    let store = remount::store::PostgresStore::connect(url.expose()).await;
+    Ok(builder.store(store.map_err(|error| Error::failed(format!("cannot open the state in PostgreSQL: {error}")))?))
+}
+
+#[cfg(not(feature = "postgres"))]
+async fn attach_postgres(_: &Secret, _: RuntimeBuilder) -> Result<RuntimeBuilder> {
+    Err(Error::usage(
+        "this remount was built without PostgreSQL: install it with `--features cli,postgres`, or name a folder",
+    ))
 }
 
 #[cfg(feature = "redis")]
