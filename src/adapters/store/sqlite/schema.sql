@@ -41,8 +41,9 @@ CREATE TRIGGER message_added AFTER INSERT ON messages
 BEGIN UPDATE sessions SET stamp = random() WHERE id = new.session; END;
 CREATE TRIGGER message_changed AFTER UPDATE ON messages
 BEGIN UPDATE sessions SET stamp = random() WHERE id IN (old.session, new.session); END;
+-- This one cannot fail midway. Or SQLite would copy the text that is being deleted to a temporary file, to undo it.
 CREATE TRIGGER message_removed AFTER DELETE ON messages
-BEGIN UPDATE sessions SET stamp = random() WHERE id = old.session; END;
+BEGIN UPDATE OR IGNORE sessions SET stamp = NULL WHERE id = old.session AND stamp IS NOT NULL; END;
 
 CREATE TABLE IF NOT EXISTS receipts (
     session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
