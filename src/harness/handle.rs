@@ -53,6 +53,12 @@ impl Attempt {
         self.state.turn().journal.read(|own| self.plan().transcript().project(view.of(own)))
     }
 
+    /// As [`messages`](Self::messages), without projecting again what the last request has `shown`.
+    #[cfg(feature = "builtin")]
+    pub(crate) fn messages_after<'a>(&self, shown: &'a mut super::attempt::Shown) -> &'a [Message] {
+        shown.next(&self.state)
+    }
+
     /// The key for the next model request: the plan's, or what the host replaced it with as it neared its end.
     pub async fn credential(&self) -> Result<Option<Secret>, Failure> {
         match &self.state.setup.host_key {

@@ -19,6 +19,8 @@ mod supervise;
 mod toolbox;
 mod turn;
 
+#[cfg(feature = "builtin")]
+pub(crate) use attempt::Shown;
 pub(crate) use attempt::{AttemptSetup, Milestone};
 pub use attempt::{Hold, ModelStep, Resumed};
 pub use contract::{AgentHarness, Dispose};

@@ -22,6 +22,8 @@ pub(crate) use last_body::{LastBody, Layout, Seam};
 pub use outcome::{Outcome, RunSummary};
 pub(crate) use tools::ToolCatalog;
 pub use tools::{SchemaLoss, ToolPlan};
+#[cfg(feature = "builtin")]
+pub(crate) use transcript::Projection;
 pub use transcript::Transcript;
 pub use turn::{NativeTools, Trigger, TurnPolicy};
 

@@ -216,3 +216,21 @@ async fn a_replys_blocks_go_back_in_their_order() {
         assert_eq!(kinds[..expected.len()], *expected, "{api}");
     }
 }
+
+#[tokio::test]
+async fn a_later_step_that_repeats_an_earlier_turns_call_id_gets_another() {
+    let step = |index| Reply::raw(200, call(CHAT, index, &format!(r#"{{"n":{index}}}"#)) + &finish(CHAT, "tool_calls"));
+    let rig = Rig::new(CHAT, [step(0), Reply::text("One."), step(1), step(0), Reply::text("Two.")]);
+    let runtime = rig.runtime();
+    for _ in 0..2 {
+        answer(&runtime.run(TurnRequest::new("hi").session("s")).await.unwrap());
+    }
+    let body = rig.body(4);
+    let ids = |pointer| -> Vec<_> {
+        body["messages"].as_array().unwrap().iter().filter_map(|it| it.pointer(pointer)).collect()
+    };
+    let calls = ids("/tool_calls/0/id");
+    assert_eq!(calls, ids("/tool_call_id"));
+    assert_eq!(calls[..2], ["call_0", "call_1"]);
+    assert!(!calls[..2].contains(&calls[2]));
+}

@@ -12,7 +12,7 @@ use super::{
     json,
 };
 use crate::{
-    harness::{Attempt, Hold},
+    harness::{Attempt, Hold, Shown},
     vocabulary::{Failure, Reason, ToolCall},
 };
 
@@ -26,9 +26,10 @@ pub(super) async fn run(
     clients: &Clients,
     protocol: &dyn WireProtocol,
     attempt: &Attempt,
+    shown: &mut Shown,
 ) -> Result<Vec<ToolCall>, Failure> {
     // Boxed, so that an open stream does not keep the space that sending took.
-    let mut reply = Box::pin(open(clients, protocol, attempt)).await?;
+    let mut reply = Box::pin(open(clients, protocol, attempt, shown)).await?;
     reply.read().await?;
     let Reader { decoder, step, .. } = &mut reply.reader;
     decoder.end(step);
@@ -36,8 +37,13 @@ pub(super) async fn run(
     step.take_calls()
 }
 
-async fn open<'a>(clients: &Clients, protocol: &dyn WireProtocol, attempt: &'a Attempt) -> Result<Reply<'a>, Failure> {
-    let request = protocol.encode(attempt.plan(), &attempt.messages())?;
+async fn open<'a>(
+    clients: &Clients,
+    protocol: &dyn WireProtocol,
+    attempt: &'a Attempt,
+    shown: &mut Shown,
+) -> Result<Reply<'a>, Failure> {
+    let request = protocol.encode(attempt.plan(), attempt.messages_after(shown))?;
     let framer = Framer::new(attempt.plan().policy().limits().event_bytes, request.line_frames);
     let response = clients.send(attempt, request).await?;
     let step = Step::new(attempt.clone());

@@ -25,7 +25,7 @@ pub use protocol::{Decoded, Decoder, Frame, MalformedFrame, WireProtocol, WireRe
 pub use step::Step;
 
 use crate::{
-    harness::{AgentHarness, Attempt, Dispose, RouteFacts, Support},
+    harness::{AgentHarness, Attempt, Dispose, RouteFacts, Shown, Support},
     vocabulary::{Api, Failure, HarnessId, Reason},
 };
 
@@ -83,8 +83,9 @@ impl AgentHarness for Builtin {
     async fn run_attempt(&self, attempt: Attempt) -> Result<(), Failure> {
         let protocol = self.protocol(attempt.plan().route().api());
         let protocol = protocol.map_err(|reason| Failure::new(Reason::HarnessUnsupported, reason))?;
+        let mut shown = Shown::default();
         loop {
-            let calls = exchange::run(&self.clients, protocol, &attempt).await?;
+            let calls = exchange::run(&self.clients, protocol, &attempt, &mut shown).await?;
             if calls.is_empty() {
                 return Ok(());
             }

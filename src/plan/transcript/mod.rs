@@ -5,15 +5,25 @@ mod pairing;
 mod roles;
 mod rules;
 
+use pairing::Ids;
 use rules::Rules;
 
 use super::RuntimePlan;
-use crate::vocabulary::{Fingerprint, Message, ToolResult};
+use crate::vocabulary::{Fingerprint, Message, Role, ToolResult};
 
 /// One provider's rules for a transcript.
 #[derive(Debug, Clone, Copy)]
 pub struct Transcript<'a> {
     plan: &'a RuntimePlan,
+}
+
+/// A projected history, and what is needed to go on from its end.
+#[derive(Default)]
+pub(crate) struct Projection {
+    pub(crate) messages: Vec<Message>,
+    ids: Ids,
+    /// Whether no result is missing that a later message could bring.
+    is_answered: bool,
 }
 
 impl RuntimePlan {
@@ -36,8 +46,28 @@ impl Transcript<'_> {
     ///
     /// Ids do not change as the history grows, so the provider's prompt cache stays valid.
     pub fn project<'m>(&self, history: impl IntoIterator<Item = &'m Message>) -> Vec<Message> {
+        self.projection(history.into_iter()).messages
+    }
+
+    pub(crate) fn projection<'m>(&self, history: impl Iterator<Item = &'m Message>) -> Projection {
+        let (rules, mut ids) = (Rules::of(self.plan), Ids::default());
+        let (paired, is_answered) = pairing::pair(history, &mut ids, &rules);
+        Projection { messages: roles::arrange(roles::opened_by_user(paired), &rules), ids, is_answered }
+    }
+
+    /// The projection of a history that has grown by `step`. `None` if that could change what came before.
+    #[cfg_attr(not(feature = "builtin"), expect(dead_code))]
+    pub(crate) fn continued(&self, earlier: Projection, step: &[Message]) -> Option<Projection> {
+        let Projection { mut messages, mut ids, is_answered } = earlier;
+        // A message with calls is never dropped, and is joined only with another of the model's.
+        let opens_with_calls = step.first()?.role() == Role::Assistant && step.first()?.calls().next().is_some();
+        if !is_answered || !opens_with_calls || messages.last()?.role() == Role::Assistant {
+            return None;
+        }
         let rules = Rules::of(self.plan);
-        roles::arrange(pairing::pair(history.into_iter(), &rules), &rules)
+        let (paired, is_answered) = pairing::pair(step.iter(), &mut ids, &rules);
+        messages.extend(roles::arrange(paired, &rules));
+        Some(Projection { messages, ids, is_answered })
     }
 
     /// A tool's result as the model may see it: its files are treated as in [`project`](Self::project).

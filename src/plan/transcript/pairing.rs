@@ -20,10 +20,14 @@ struct Open {
     rest: VecDeque<usize>,
 }
 
-pub(super) fn pair<'m>(history: impl Iterator<Item = &'m Message>, rules: &Rules<'_>) -> Vec<Message> {
+/// Also says whether every call had its result.
+pub(super) fn pair<'m>(
+    history: impl Iterator<Item = &'m Message>,
+    ids: &mut Ids,
+    rules: &Rules<'_>,
+) -> (Vec<Message>, bool) {
     let mut slots = Vec::with_capacity(history.size_hint().0);
     let mut open: HashMap<&CallId, Open> = HashMap::new();
-    let mut ids = Ids::default();
     for message in history {
         for result in message.results() {
             let at = open.get_mut(&result.call_id).and_then(|open| open.first.take().or_else(|| open.rest.pop_front()));
@@ -56,16 +60,17 @@ pub(super) fn pair<'m>(history: impl Iterator<Item = &'m Message>, rules: &Rules
             Role::Tool => {}
         }
     }
+    let is_answered = slots.iter().all(|slot| matches!(slot, Slot::Filled(_)));
     let fill = |slot| match slot {
         Slot::Filled(message) => message,
         Slot::Awaiting(id) => Message::new(Role::Tool, [Part::Result(ToolResult::outcome_unknown(&id))]),
     };
-    slots.into_iter().map(fill).collect()
+    (slots.into_iter().map(fill).collect(), is_answered)
 }
 
 /// Hands out ids that depend only on the calls before them.
 #[derive(Default)]
-struct Ids {
+pub(super) struct Ids {
     taken: HashSet<CallId>,
     /// How many replacements were derived from each stored id.
     derived: HashMap<CallId, u64>,

@@ -6,10 +6,14 @@ use crate::vocabulary::{Message, Part, Role};
 const OPENING: &str = "(The conversation is already under way.)";
 const NO_ANSWER: &str = "(I was interrupted before I could answer.)";
 
-pub(super) fn arrange(mut messages: Vec<Message>, rules: &Rules<'_>) -> Vec<Message> {
+pub(super) fn opened_by_user(mut messages: Vec<Message>) -> Vec<Message> {
     if messages.first().is_some_and(|first| first.role() != Role::User) {
         messages.insert(0, Message::user(OPENING));
     }
+    messages
+}
+
+pub(super) fn arrange(mut messages: Vec<Message>, rules: &Rules<'_>) -> Vec<Message> {
     if !rules.takes_calls() {
         messages.iter_mut().for_each(narrate_tools);
     }

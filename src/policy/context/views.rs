@@ -50,6 +50,12 @@ impl View {
     pub(crate) fn of<'a>(&'a self, own: &'a [Message]) -> impl DoubleEndedIterator<Item = &'a Message> + Clone {
         self.earlier.iter().chain(own.iter().skip(self.covers))
     }
+
+    /// Whether both are copies of one view.
+    #[cfg(feature = "builtin")]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.earlier, &other.earlier) && self.covers == other.covers
+    }
 }
 
 /// What could make the same model accept a request that it has refused.
