@@ -84,6 +84,21 @@ async fn many_resets_share_one_rewrite_and_a_later_process_pays_what_is_left() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn an_idle_gateway_pays_what_a_dead_one_owed() {
+    let server = Server::start(PLAIN).await;
+    let _idle = server.store(eager()).await;
+    server.command::<()>(&["ACL", "SETUSER", "unable", "on", ">word", "~*", "&*", "+@all", "-bgrewriteaof"]);
+    let url = server.url().replace("//", "//unable:word@");
+    let dead = RedisStore::connect_with(&url, eager()).await.unwrap();
+    turn(&dead, "s", "private words").await;
+    assert!(server.files_hold("private"));
+    reset(&dead, "s").await;
+    drop(dead);
+    until(|| !server.files_hold("private")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_rewrite_that_is_cut_short_is_asked_for_again() {
     let server = Server::start(&[PLAIN, &["--rdb-key-save-delay", "10000000"]].concat()).await;
     let store = server.store(eager()).await;
@@ -100,14 +115,19 @@ async fn a_rewrite_that_is_cut_short_is_asked_for_again() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_refused_rewrite_fails_no_reset_and_stays_owed() {
+async fn a_refused_rewrite_warns_once_and_stays_owed() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_ansi(false).with_writer(log.reopen().unwrap()).finish();
+    let _logging = tracing::subscriber::set_default(subscriber);
     let server = Server::start(PLAIN).await;
     server.command::<()>(&["ACL", "SETUSER", "default", "-bgrewriteaof", "-config"]);
-    let (store, _bystander) = (server.store(eager()).await, server.store(eager()).await);
+    let store = server.store(eager()).await;
     turn(&store, "s", "private words").await;
     reset(&store, "s").await;
     assert!(texts(&store, "s").await.is_empty() && server.files_hold("private"));
-    drop(store);
+    let statistics = || server.command::<InfoDict>(&["INFO", "commandstats"]).get::<String>("cmdstat_bgrewriteaof");
+    until(|| statistics().is_some_and(|it| !it.contains("rejected_calls=1,"))).await;
+    assert_eq!(std::fs::read_to_string(log).unwrap().matches("BGREWRITEAOF is refused").count(), 1);
     server.command::<()>(&["ACL", "SETUSER", "default", "+bgrewriteaof"]);
     until(|| !server.files_hold("private")).await;
 }
