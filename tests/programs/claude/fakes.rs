@@ -209,3 +209,12 @@ async fn a_call_keeps_its_place_among_the_text() {
     let step = result.messages.iter().find(|message| message.calls().count() == 1).unwrap();
     assert!(matches!(step.parts(), [Part::Text(_), Part::Call(_), Part::Text(_)]), "{step:?}");
 }
+
+#[tokio::test]
+async fn an_endpoint_that_is_exempt_from_the_proxy_is_named_plainly() {
+    let mut rig = fake("exit 1");
+    rig.entry()["baseUrl"] = json!("http://llm.invalid:8080");
+    rig.plugin()["env"] = json!({"HTTP_PROXY": rig.provider.url(), "NO_PROXY": "intranet;*.invalid:8080"});
+    rig.run_once("Hello.").await;
+    assert!(rig.site.variable("NO_PROXY").ends_with(",llm.invalid"));
+}

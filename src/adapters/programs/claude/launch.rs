@@ -92,6 +92,7 @@ pub(super) fn for_attempt(program: &Program, supervisor: &Supervisor, plan: &Run
         .args([format!("--model={}", route.model().id())])
         .args([format!("--tools={}", own_tools.join(",")), format!("--settings={settings}")])
         .env("ANTHROPIC_BASE_URL", endpoint(route))
+        .direct_if_exempt(route)
         .in_folder(&folder);
     if own_tools.is_empty() {
         launch = launch.env("CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO", "1").env("CLAUDE_CODE_DISABLE_CURRENT_DATE", "1");
