@@ -237,6 +237,12 @@ impl Failure {
         self.blaming(Blame::Host)
     }
 
+    /// Says that a refusal may be this request's own. It then pauses the key for other tenants only once one meets it too.
+    pub fn unexplained(mut self) -> Self {
+        self.is_unexplained = true;
+        self
+    }
+
     pub(crate) fn blaming(mut self, blame: Blame) -> Self {
         self.blame = Some(blame);
         self

@@ -54,9 +54,9 @@ fn of_request(attempt: &Attempt, error: ApiError, text: &str, streamed: bool) ->
             return attempt.classify(response);
         }
     };
+    let failure = error.api_error_status.into_iter().fold(Failure::new(reason, text).relayed(), Failure::with_status);
     // Its wording for a 404 does not say what the provider could not find.
-    let failure = Failure { is_unexplained: reason == Reason::ModelNotFound, ..Failure::new(reason, text).relayed() };
-    error.api_error_status.into_iter().fold(failure, Failure::with_status)
+    if reason == Reason::ModelNotFound { failure.unexplained() } else { failure }
 }
 
 /// A turn that ended in error with no failed request before it.
