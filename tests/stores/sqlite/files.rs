@@ -16,7 +16,7 @@ use remount::{
 };
 
 use super::Home;
-use crate::support::{say, texts, transcript, turn};
+use crate::support::{now, say, texts, transcript, turn};
 
 fn contents(home: &Home) -> BTreeMap<OsString, Option<Vec<u8>>> {
     fs::read_dir(&home.0).unwrap().flatten().map(|entry| (entry.file_name(), fs::read(entry.path()).ok())).collect()
@@ -108,7 +108,8 @@ async fn a_later_releases_reason_is_read_and_an_unreadable_state_can_be_reset() 
     let home = filled().await;
     let session = Runtime::builder(Config::default()).store(home.open().await).build().unwrap().session("s");
     let set_state = |state: &str| home.sql().execute("UPDATE sessions SET state = ?", [state]).unwrap();
-    set_state(r#"{"harnessSkips": {"codex": {"reason": "quota_window", "until": 99999999999999}}}"#);
+    let until = now() + Duration::from_secs(60);
+    set_state(&serde_json::json!({"harnessSkips": {"codex": {"reason": "quota_window", "until": until}}}).to_string());
     assert_eq!(session.status().await.unwrap().skipped_harnesses, ["codex"]);
     set_state("{");
     assert!(session.status().await.is_err());
