@@ -10,8 +10,8 @@ use crate::{
         Classifier, Compactor, CredentialSource, Eviction, FallbackGuard, Observer, ResultMiddleware, StepGuard, Store,
         Tool, ToolGuard, TurnContext,
     },
-    runtime::{Error, Parts, Runtime},
-    vocabulary::{AgentRunResult, ToolSpec},
+    runtime::{Error, Parts, Resuming, Runtime, TurnRequest},
+    vocabulary::{AgentRunResult, HostError, ToolSpec},
 };
 
 const DEFAULT_MAX_CHILDREN: usize = 32;
@@ -141,6 +141,26 @@ impl RuntimeBuilder {
     /// Calls `hook` for each session that the store evicts. It runs in a task of its own, and must not block.
     pub fn on_eviction(mut self, hook: impl Fn(&Eviction) + Send + Sync + 'static) -> Self {
         self.parts.on_eviction = Some(Box::new(hook));
+        self
+    }
+
+    /// Has `hook` complete the request of each stored turn that is resumed, by hand or by recovery.
+    ///
+    /// A request's [context](TurnRequest::context) is not stored, and a turn that had one goes on only with one.
+    ///
+    /// ```
+    /// use remount::{Config, Runtime};
+    ///
+    /// struct User(Option<String>);
+    ///
+    /// let builder = Runtime::builder(Config::default())
+    ///     .on_resume(|turn, request| async move { Ok(request.context(User(turn.user_id))) });
+    /// ```
+    pub fn on_resume<Fut>(mut self, hook: impl Fn(Resuming, TurnRequest) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<TurnRequest, HostError>> + Send + 'static,
+    {
+        self.parts.on_resume = Some(Box::new(move |turn, request| Box::pin(hook(turn, request))));
         self
     }
 

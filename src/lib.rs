@@ -64,15 +64,15 @@ pub use host::{
 };
 pub use policy::{ErrorResponse, SelectionReason};
 pub use runtime::{
-    CandidateReport, DryRun, Error, HarnessAnswer, HarnessReport, ModelReport, OverrideSource, Runtime, Session,
-    SessionStatus, Suppose, Turn, TurnRequest,
+    CandidateReport, DryRun, Error, HarnessAnswer, HarnessReport, HistoryPage, ModelReport, OverrideSource, Resuming,
+    Runtime, Session, SessionStatus, SessionSummary, Suppose, Tenant, Turn, TurnRequest,
 };
 pub use vocabulary::{
-    AgentId, AgentRunResult, Api, AttemptOutcome, CallId, Dollars, Event, Failure, Fallback, FallbackKind, Fingerprint,
-    HarnessId, HostError, InvalidModelRef, Media, Message, ModelRef, OpenState, OpenTurn, Part, PendingCall, PlanStep,
-    ProfileId, ProviderId, Reason, Reasoning, Role, Secret, SessionId, SessionKey, Signature, Skip, Spend, Status,
-    StepUsage, Tags, Target, TenantId, Timestamp, ToolCall, ToolResult, TraceEntry, TurnError, TurnId, UnknownReason,
-    Usage,
+    AgentId, AgentRunResult, Api, ApprovalError, AttemptOutcome, CallId, Dollars, Event, Failure, Fallback,
+    FallbackKind, Fingerprint, HarnessId, HostError, InvalidModelRef, Media, Message, ModelRef, OpenState, OpenTurn,
+    Part, PendingCall, PlanStep, ProfileId, ProviderId, Reason, Reasoning, Role, Secret, SessionId, SessionKey,
+    Signature, Skip, Spend, Status, StepUsage, Tags, Target, TenantId, Timestamp, ToolCall, ToolResult, TraceEntry,
+    TurnError, TurnId, UnknownReason, Usage,
 };
 
 /// The built-in harness, and the way to teach it another model API.
@@ -113,7 +113,7 @@ pub mod telemetry {
 /// The host's tools, and the guards and middleware around them.
 pub mod tool {
     pub use crate::{
-        host::{DenyPatterns, InvalidPattern, Invocation, ResultMiddleware, Tool, ToolGuard, ToolOutput},
+        host::{CallOutcome, DenyPatterns, InvalidPattern, Invocation, ResultMiddleware, Tool, ToolGuard, ToolOutput},
         vocabulary::ToolSpec,
     };
 }

@@ -85,7 +85,8 @@ impl Default for Agent {
 }
 
 /// What one turn may spend.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Budget {
     pub(crate) max_cost: Option<Dollars>,
     pub(crate) max_tokens: Option<u64>,

@@ -137,6 +137,7 @@ impl Loading {
             safe_mode: raw.safe_mode.unwrap_or(usual.safe_mode),
             key_selection: raw.key_selection.unwrap_or(usual.key_selection),
             continue_on_other_harness: raw.continue_on_other_harness.unwrap_or(usual.continue_on_other_harness),
+            resume_after_limit: raw.resume_after_limit_ms.map_or(usual.resume_after_limit, millis),
         }
     }
 }

@@ -149,6 +149,11 @@ impl Config {
         secret_names::looks_secret(name) || secret_names::embeds_secret(value) || self.has_secret_in(value)
     }
 
+    /// An agent's `workspace`, if it has one.
+    pub fn workspace(&self, agent: Option<&AgentId>) -> Option<&std::path::Path> {
+        self.agent(agent)?.workspace.as_deref()
+    }
+
     /// What an agent's `sandbox` lets tools do in the workspace; `None` if it has no sandbox, or is unknown.
     ///
     /// The runtime confines only a harness's own tools. A host's tools must keep to this themselves.

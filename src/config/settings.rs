@@ -38,6 +38,7 @@ pub(crate) struct Failover {
     pub(crate) safe_mode: bool,
     pub(crate) key_selection: KeySelection,
     pub(crate) continue_on_other_harness: bool,
+    pub(crate) resume_after_limit: Duration,
 }
 
 /// The order in which a turn tries a provider's keys.
@@ -80,6 +81,7 @@ impl Default for Failover {
             safe_mode: true,
             key_selection: KeySelection::Ordered,
             continue_on_other_harness: true,
+            resume_after_limit: Duration::ZERO,
         }
     }
 }

@@ -4,6 +4,8 @@ use std::{
     sync::Arc,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     ConfigError, LoopDetection,
     legacy::FormerProvider,
@@ -44,27 +46,32 @@ impl ToolProfile {
 }
 
 /// Which tools may run: the global, provider and agent layers. A tool must pass every layer.
-#[derive(Debug, Clone, Default)]
+///
+/// An unfinished turn stores it, so its serde form is part of the stored format.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
 pub(crate) struct ToolPolicy {
     scopes: Vec<Arc<Scope>>,
 }
 
 /// The layers that were written in one place. Each of them can refuse something.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Scope {
     everywhere: Vec<Layer>,
     /// With the model, where a layer is for only one.
     by_provider: HashMap<ProviderId, Vec<(Option<String>, Layer)>>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 enum Layer {
     /// Only what one of these matches.
     Allow(Vec<Arc<Patterns>>),
     Deny(Arc<Patterns>),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Patterns {
     names: HashSet<String>,
     globs: Vec<String>,

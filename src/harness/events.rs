@@ -74,7 +74,7 @@ struct Files {
 }
 
 impl MediaQueue {
-    pub(super) fn hold(&self, media: impl IntoIterator<Item = Media>) {
+    pub(crate) fn hold(&self, media: impl IntoIterator<Item = Media>) {
         self.0.lock().held.extend(media);
     }
 

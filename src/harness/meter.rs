@@ -14,16 +14,25 @@ use crate::{
 pub(crate) struct Meter(Mutex<Spend>);
 
 impl Meter {
+    pub(crate) fn starting_at(spend: Spend) -> Self {
+        Self(Mutex::new(spend))
+    }
+
+    pub(crate) fn spend(&self) -> Spend {
+        *self.0.lock()
+    }
+
     pub(crate) fn add(&self, bill: Bill) {
         let mut spend = self.0.lock();
         spend.steps += 1;
         spend.usage = spend.usage + bill.usage;
         spend.cost_usd = spend.cost_usd + bill.cost.unwrap_or_default();
+        spend.lacks_a_price |= bill.cost.is_none();
     }
 
     /// `Err` if the turn may make no further model request.
     pub(crate) async fn check(&self, guards: &[Box<dyn StepGuard>], turn: &TurnContext) -> Result<(), Failure> {
-        let (spend, budget) = (*self.0.lock(), turn.policy().budget);
+        let (spend, budget) = (self.spend(), turn.policy().budget);
         let over = |detail| Err(Failure::new(Reason::Budget, detail));
         let tokens = spend.usage.prompt.saturating_add(spend.usage.completion);
         if let Some(limit) = budget.max_cost.filter(|limit| spend.cost_usd >= *limit) {
@@ -35,6 +44,7 @@ impl Meter {
             match AssertUnwindSafe(async { guard.review(&spend, turn).await }).catch_unwind().await {
                 Ok(Verdict::Allow) => {}
                 Ok(Verdict::Deny(why)) => return over(why),
+                Ok(Verdict::Ask | Verdict::AskWithin(_)) => return over("a step cannot wait for approval".into()),
                 Err(_) => return Err(Failure::new(Reason::HostError, "a step guard panicked")),
             }
         }

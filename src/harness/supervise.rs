@@ -51,16 +51,39 @@ impl Supervisor {
         self.0.reaches(milestone).await
     }
 
-    /// Runs the harness, and again each time that its answer turns out to be a call written as text.
+    /// Runs the harness, and again if its answer is a call written as text, or came before the host's steering.
     async fn converse(&self, harness: &dyn AgentHarness) -> Result<(), Failure> {
+        let is_opaque = self.0.setup.manifest.own_tools == OwnTools::Opaque;
         loop {
-            harness.run_attempt(Attempt::new(self.0.clone())).await?;
-            let Some(call) = self.0.written_call() else { return Ok(()) };
-            if self.0.setup.manifest.own_tools == OwnTools::Opaque {
-                return Err(Failure::new(Reason::ToolFailures, "the model wrote a tool call as text"));
+            let ran = harness.run_attempt(Attempt::new(self.0.clone())).await;
+            if self.0.take_restart() {
+                continue;
             }
-            Box::pin(gate::send_back_written_call(&self.0, call)).await?;
+            ran?;
+            match self.0.written_call() {
+                Some(_) if is_opaque => {
+                    return Err(Failure::new(Reason::ToolFailures, "the model wrote a tool call as text"));
+                }
+                Some(call) => Box::pin(gate::send_back_written_call(&self.0, call)).await?,
+                None if self.0.turn().journal.close_to_steering() => return Ok(()),
+                None => Box::pin(self.keep_early_answer()).await?,
+            }
         }
+    }
+
+    /// Journals an answer that the turn goes on from, and readies the next request.
+    async fn keep_early_answer(&self) -> Result<(), Failure> {
+        let (attempt, acting) = (self.0.clone(), self.0.start_acting()?);
+        let keep = async move {
+            attempt.note_early_answer();
+            attempt.journal_step(Vec::new(), StepEnd::Whole).await?;
+            threads::keep_bindings(&attempt);
+            attempt.turn().journal.take_in_steering();
+            attempt.turn().journal.commit().await?;
+            attempt.text_is_stored();
+            acting.finish().await
+        };
+        self.0.journalled(Box::pin(keep)).await
     }
 
     /// Resolves when the attempt must end although the harness has not returned.
@@ -84,7 +107,11 @@ impl Supervisor {
             tasks.close();
             // The tasks watch for the turn's stop themselves, so this wait is bounded.
             Box::pin(tasks.wait()).await;
-            ended_by_tool = !turn.journal.close_calls() && turn.stop.check().is_ok() && attempt.take_final_reply();
+            let any_unknown = turn.journal.close_calls(turn.stop.is_handed_over());
+            // A harness that fails while its turn is being suspended changes nothing.
+            ran = turn.journal.suspension().map_or(ran, Err);
+            let is_running = turn.stop.check().is_ok() && !turn.journal.is_suspended();
+            ended_by_tool = !any_unknown && is_running && attempt.take_final_reply();
             ran = Box::pin(turn.journal.store()).await.and(if ended_by_tool { Ok(()) } else { ran });
         }
         let kept = match ran {
@@ -104,7 +131,7 @@ impl Supervisor {
         };
         let failure = failure.map(|failure| self.without_secrets(failure));
         attempt.tell_usage().await;
-        let report = attempt.finish(failure.as_ref());
+        let report = attempt.finish(failure.as_ref().filter(|it| it.reason != Reason::AwaitingApproval));
         // A host that has stopped reading has nothing to take back, unless that was how it cancelled.
         let is_watched = turn.events.stream().is_some() || turn.stop.check().is_err();
         AttemptReport {

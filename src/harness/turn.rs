@@ -1,4 +1,7 @@
-use std::sync::{Arc, OnceLock};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::RwLock;
 use tokio_util::task::TaskTracker;
@@ -49,5 +52,11 @@ impl SharedTurn {
             self.scrubber.read().strict().scrub_string(&mut over.detail);
         }
         checked
+    }
+}
+
+impl fmt::Debug for SharedTurn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.context.fmt(f)
     }
 }

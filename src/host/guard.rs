@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use async_trait::async_trait;
 use regex::RegexSet;
 use serde_json::Value;
@@ -12,12 +14,19 @@ pub enum Verdict {
     Allow,
     /// Do not, for this reason.
     Deny(String),
+    /// Suspend the turn until somebody [decides](crate::Session::approve) on this call. After a week it is denied.
+    ///
+    /// Only a call of the host's own tool can wait in the store. For anything else this is a denial.
+    Ask,
+    /// As [`Ask`](Self::Ask), with this long to decide.
+    AskWithin(Duration),
 }
 
 /// Checks every call that policy allows, a harness's native actions included.
 ///
-/// To ask a person for approval, wait for their answer here: the wait counts against the turn's
-/// deadline only. Any `Fn(Invocation) -> impl Future<Output = Verdict>` is a guard.
+/// To ask a person for approval, answer [`Verdict::Ask`]. For a [native](Invocation::is_native) action, wait for
+/// their answer here: the wait counts against the turn's deadline only. Every guard is asked again before an
+/// approved call runs. Any `Fn(Invocation) -> impl Future<Output = Verdict>` is a guard.
 #[async_trait]
 pub trait ToolGuard: Send + Sync + 'static {
     /// Whether the call may run. The model is told the reason for a denial.

@@ -15,4 +15,4 @@ pub use store::{
     Eviction, EvictionWatcher, ListedSession, Listing, Page, Query, ReadFrom, Retention, SessionLock, SignalWatcher,
     Store, StoreError, StoredSession, Write,
 };
-pub use tool::{Invocation, ResultMiddleware, Tool, ToolOutput};
+pub use tool::{CallOutcome, Invocation, ResultMiddleware, Tool, ToolOutput};

@@ -15,6 +15,26 @@ use crate::vocabulary::{HostError, Media, Target, ToolCall};
 pub trait Tool: Send + Sync + 'static {
     /// Runs one call. The model is shown an error as the call's result, and may go on.
     async fn call(&self, invocation: Invocation) -> Result<ToolOutput, HostError>;
+
+    /// Says what became of the call with this [id](Invocation::id), which was under way when its turn was cut off.
+    ///
+    /// A resumed turn asks this of a tool that is neither read-only nor idempotent. An error counts as unknown.
+    async fn look_up(&self, invocation: Invocation) -> Result<CallOutcome, HostError> {
+        let _ = invocation;
+        Ok(CallOutcome::Unknown)
+    }
+}
+
+/// What became of an interrupted call. See [`Tool::look_up`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallOutcome {
+    /// It ran, with this result.
+    Done(ToolOutput),
+    /// It has had no effect and never will, even if its host was only frozen. The turn runs it now.
+    NotStarted,
+    /// The tool cannot tell.
+    Unknown,
 }
 
 #[async_trait]
@@ -54,6 +74,7 @@ pub struct Invocation {
     pub(crate) turn: TurnContext,
     pub(crate) target: Arc<Target>,
     pub(crate) native: bool,
+    pub(crate) approved: bool,
 }
 
 impl Invocation {
@@ -91,6 +112,11 @@ impl Invocation {
     /// Whether the harness would run this itself, with a tool of its own.
     pub fn is_native(&self) -> bool {
         self.native
+    }
+
+    /// Whether a guard [asked](crate::Verdict::Ask) about this call, and it was approved.
+    pub fn is_approved(&self) -> bool {
+        self.approved
     }
 }
 

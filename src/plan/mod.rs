@@ -50,6 +50,8 @@ pub struct RuntimePlan {
     /// Stands for the credential, also while its token is refreshed.
     pub(crate) key: Fingerprint,
     pub(crate) safe_mode: bool,
+    /// An action of the turn has an unknown outcome, so no other may follow.
+    pub(crate) only_reads: bool,
     pub(crate) keeps_connection: bool,
     /// What the harness passes on.
     pub(crate) files: FileTypes,
@@ -112,13 +114,17 @@ impl RuntimePlan {
 
     /// What the plan says about the harness's own tools.
     pub fn native_tools(&self) -> NativeTools {
-        if self.safe_mode { NativeTools::Restricted } else { self.policy.native_tools(self.route.model()) }
+        if self.safe_mode || self.only_reads {
+            NativeTools::Restricted
+        } else {
+            self.policy.native_tools(self.route.model())
+        }
     }
 
     /// Whether to switch on the harness's own tool that policy knows as `name`, such as `exec`,
     /// `read`, `write`, `edit`, `apply_patch` or `web_search`.
     pub fn allows_native_tool(&self, name: &str) -> bool {
-        self.policy.native_tools == Some(true) && self.allows_tool(name)
+        self.policy.native_tools == Some(true) && !self.only_reads && self.allows_tool(name)
     }
 
     /// The rules for silent replies.
@@ -137,6 +143,7 @@ impl RuntimePlan {
     }
 
     pub(crate) fn allows_tool(&self, name: &str) -> bool {
-        !self.safe_mode && self.policy.tools.allows(self.route.model(), name)
+        let reads = || self.catalog.specs().iter().any(|spec| spec.name() == name && spec.is_read_only());
+        !self.safe_mode && (!self.only_reads || reads()) && self.policy.tools.allows(self.route.model(), name)
     }
 }

@@ -1,6 +1,6 @@
 use std::{path::Path, sync::Arc};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     config::{Budget, Limits, LoopDetection, Sandbox, Thinking, ToolPolicy},
@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// What started a turn.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Trigger {
@@ -34,7 +34,7 @@ pub enum NativeTools {
 }
 
 /// The part of a plan that is the same for every attempt of a turn.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct TurnPolicy {
     pub(crate) turn: TurnId,
     pub(crate) session: SessionKey,

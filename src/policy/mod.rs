@@ -17,8 +17,9 @@ pub(crate) use pauses::{KeySlot, KeySource, PauseChange, PauseRecords, PauseUpda
 pub(crate) use retries::reunite_retries;
 pub use select::{AuthOwner, RouteFacts, SelectionReason, Support};
 pub(crate) use select::{Roster, Selection, select, unavailability};
-pub(crate) use tool_loop::{CallState, Calls, Progress, Steps, call_digest, markup, readings};
+pub(crate) use tool_loop::{CallState, Calls, Progress, Steps, Unsettled, call_digest, markup, readings};
 pub(crate) use turn::{
-    Admission, AttemptReport, Candidate, Choice, Decision, Effects, Fact, Opening, PlannedAttempt, Question,
-    RECEIPT_TTL, Reservation, SessionChange, TurnSetup, TurnState, admit, refusal, session_in_own_time, summary,
+    Admission, AttemptReport, Candidate, Choice, Closure, Decision, Effects, Fact, Opening, PlannedAttempt, Question,
+    RECEIPT_TTL, Reservation, Resumer, SessionChange, StepReport, TurnSetup, TurnState, admit, is_finished, refusal,
+    session_in_own_time, summary,
 };

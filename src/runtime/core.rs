@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use super::{
     eviction::{EvictionHook, Evictions},
     queue::Queues,
+    request::{Resuming, TurnRequest},
     snapshot::{Declared, Snapshot, Sources},
     store_clock::StoreClock,
     traffic::TrafficTable,
@@ -15,10 +17,12 @@ use crate::{
     config::Config,
     harness::{CredentialRefresher, Hooks, Registry},
     host::{Compactor, CredentialSource, FallbackGuard, Observer, Store, TurnContext},
-    vocabulary::AgentRunResult,
+    vocabulary::{AgentRunResult, HostError},
 };
 
 type ErrorSummary = Box<dyn Fn(&AgentRunResult, &TurnContext) -> String + Send + Sync>;
+type ResumeHook =
+    Box<dyn Fn(Resuming, TurnRequest) -> BoxFuture<'static, Result<TurnRequest, HostError>> + Send + Sync>;
 
 /// What the host plugs in. The builder fills it, since the defaults are adapters.
 #[derive(Default)]
@@ -30,6 +34,7 @@ pub(crate) struct Parts {
     pub(crate) fallback_guards: Vec<Box<dyn FallbackGuard>>,
     pub(crate) compactor: Option<Box<dyn Compactor>>,
     pub(crate) error_summary: Option<ErrorSummary>,
+    pub(crate) on_resume: Option<ResumeHook>,
     pub(crate) max_turns: Option<usize>,
     pub(crate) on_eviction: Option<EvictionHook>,
 }
@@ -46,9 +51,10 @@ pub(super) struct Core {
     pub(super) fallback_guards: Vec<Box<dyn FallbackGuard>>,
     pub(super) compactor: Option<Box<dyn Compactor>>,
     pub(super) error_summary: Option<ErrorSummary>,
+    pub(super) on_resume: Option<ResumeHook>,
     pub(super) queues: Arc<Queues>,
     pub(super) traffic: TrafficTable,
-    /// Disposals that nothing waits for until shutdown.
+    /// Disposals and recoveries, which nothing waits for until shutdown.
     pub(super) chores: TaskTracker,
     pub(super) clock: StoreClock,
 }
@@ -57,6 +63,8 @@ impl Core {
     pub(super) fn new(config: Config, store: Arc<dyn Store>, declared: Declared, parts: Parts) -> Self {
         let sources = Sources { config, registry: parts.registry, declared, switched_off: Default::default() };
         let snapshot = Arc::new(ArcSwap::from_pointee(sources.snapshot()));
+        let queues = Arc::new(Queues::new(parts.max_turns));
+        store.watch_signals(Arc::<Queues>::downgrade(&queues));
         Self {
             evictions: Evictions::watch(store.clone(), snapshot.clone(), parts.on_eviction),
             snapshot,
@@ -68,7 +76,8 @@ impl Core {
             fallback_guards: parts.fallback_guards,
             compactor: parts.compactor,
             error_summary: parts.error_summary,
-            queues: Arc::new(Queues::new(parts.max_turns)),
+            on_resume: parts.on_resume,
+            queues,
             traffic: TrafficTable::default(),
             chores: TaskTracker::new(),
             clock: StoreClock::new(store),

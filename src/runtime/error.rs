@@ -1,7 +1,7 @@
 use crate::{
     harness::{InvalidTool, RegistryError},
     host::StoreError,
-    vocabulary::{AgentId, HarnessId},
+    vocabulary::{AgentId, ApprovalError, HarnessId, HostError},
 };
 
 /// Why the runtime refused a request. A turn that was admitted ends in a result instead.
@@ -45,6 +45,15 @@ pub enum Error {
     /// [`Runtime::shutdown`](crate::Runtime::shutdown) has been called.
     #[error("the runtime is shutting down")]
     ShuttingDown,
+    /// The session's last turn has finished, or has been closed.
+    #[error("the session has no unfinished turn")]
+    NothingToResume,
+    /// The hook of [`on_resume`](crate::RuntimeBuilder::on_resume) failed. The turn is as it was.
+    #[error("the host could not prepare the turn to be resumed: {0}")]
+    ResumeHook(HostError),
+    /// A decision on a call was not taken.
+    #[error(transparent)]
+    Approval(#[from] ApprovalError),
     /// A harness cannot be registered.
     #[error(transparent)]
     Registry(#[from] RegistryError),

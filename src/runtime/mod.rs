@@ -12,11 +12,11 @@ mod traffic;
 mod turn;
 
 pub use api::{
-    CandidateReport, DryRun, HarnessAnswer, HarnessReport, ModelReport, OverrideSource, Runtime, Session,
-    SessionStatus, Turn,
+    CandidateReport, DryRun, HarnessAnswer, HarnessReport, HistoryPage, ModelReport, OverrideSource, Runtime, Session,
+    SessionStatus, SessionSummary, Tenant, Turn,
 };
 pub use error::Error;
-pub use request::TurnRequest;
+pub use request::{Resuming, TurnRequest};
 pub use turn::Suppose;
 
 pub(crate) use self::core::Parts;

@@ -1,16 +1,24 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicUsize, Ordering},
     },
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot},
+    task::JoinHandle,
+};
 
 use super::Error;
-use crate::{harness::Stop, vocabulary::SessionKey};
+use crate::{
+    harness::{SharedTurn, Stop},
+    host::SignalWatcher,
+    vocabulary::{Failure, Fingerprint, Message, Order, SessionKey, Signal},
+};
 
 /// Orders this process's turns within each session, and caps how many run at once.
 #[derive(Debug)]
@@ -43,6 +51,8 @@ struct Waiter {
     purpose: Purpose,
     stop: Arc<Stop>,
     call: Option<oneshot::Sender<()>>,
+    /// The turn once it is admitted, and where it runs, since a store may signal from a thread of its own.
+    admitted: Option<(Weak<SharedTurn>, Handle)>,
 }
 
 /// A place in a session's line. Dropping it gives the place up.
@@ -85,7 +95,7 @@ impl Queues {
         }
         let line = lines.sessions.entry(session.clone()).or_default();
         let (call, called) = (!line.is_empty()).then(oneshot::channel).unzip();
-        line.push_back(Waiter { purpose, stop: stop.clone(), call });
+        line.push_back(Waiter { purpose, stop: stop.clone(), call, admitted: None });
         // Behind its own session a turn is not yet waiting for the cap.
         let awaits_cap = cap.is_some() && called.is_none();
         self.waiting_for_cap.fetch_add(usize::from(awaits_cap), Ordering::Relaxed);
@@ -111,12 +121,57 @@ impl Queues {
         self.lines.lock().sessions.values().map(VecDeque::len).sum()
     }
 
-    pub(super) fn cancel_all(&self) {
-        self.lines.lock().sessions.values().flatten().for_each(|waiter| waiter.stop.cancel());
+    /// Gives the session's running turn a message, and starts to store it. `None` if no turn here takes it.
+    pub(super) fn steer(
+        &self,
+        session: &SessionKey,
+        id: Fingerprint,
+        text: &str,
+    ) -> Option<JoinHandle<Result<(), Failure>>> {
+        let (turn, tokio) = self.lines.lock().sessions.get(session)?.front()?.admitted.clone()?;
+        let turn = turn.upgrade()?;
+        let message = Message::user(text).scrubbed(&turn.scrubber.read());
+        let is_taken = turn.journal.steer(id, message, turn.context.policy().limits().queued_turns);
+        is_taken.then(|| tokio.spawn(async move { turn.journal.store().await }))
+    }
+
+    pub(super) fn has_turn(&self, session: &SessionKey) -> bool {
+        self.lines.lock().sessions.get(session).into_iter().flatten().any(|waiter| waiter.purpose != Purpose::Edit)
+    }
+
+    /// How many more turns could start without waiting for the cap.
+    pub(super) fn room(&self) -> usize {
+        let waiting = self.waiting_for_cap.load(Ordering::Relaxed);
+        self.cap.as_ref().map_or(usize::MAX, |cap| cap.available_permits().saturating_sub(waiting))
+    }
+
+    /// As [`cancel`](Self::cancel), for every session.
+    pub(super) fn cancel_all(&self) -> usize {
+        let lines = self.lines.lock();
+        lines.sessions.values().flatten().filter(|it| it.purpose != Purpose::Edit).map(|it| it.stop.cancel()).count()
+    }
+
+    /// Has each turn hand itself over in place of starting another tool.
+    pub(super) fn drain(&self) {
+        let lines = self.lines.lock();
+        lines.sessions.values().flatten().filter(|it| it.purpose == Purpose::Turn).for_each(|it| it.stop.drain());
+    }
+
+    /// Stops everything, and leaves the turns open. A subagent goes with its parent's tool.
+    pub(super) fn hand_over(&self) {
+        let lines = self.lines.lock();
+        let (turns, others): (Vec<_>, Vec<_>) =
+            lines.sessions.values().flatten().partition(|it| it.purpose == Purpose::Turn);
+        turns.iter().for_each(|waiter| waiter.stop.hand_over());
+        others.iter().for_each(|waiter| waiter.stop.cancel());
     }
 
     pub(super) fn close(&self) {
         self.lines.lock().closed = true;
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.lines.lock().closed
     }
 
     pub(super) async fn drained(&self) {
@@ -130,7 +185,23 @@ impl Queues {
     }
 }
 
+impl SignalWatcher for Queues {
+    fn signalled(&self, session: &SessionKey, Signal(order): &Signal) {
+        match order {
+            Order::Cancel => drop(self.cancel(session)),
+            Order::Steer { id, text } => drop(self.steer(session, *id, text)),
+        }
+    }
+}
+
 impl Ticket {
+    /// Lets the turn that holds this place be steered.
+    pub(super) fn attach(&self, turn: &Arc<SharedTurn>) {
+        if let Some(front) = self.queues.lines.lock().sessions.get_mut(&self.session).and_then(VecDeque::front_mut) {
+            front.admitted = Handle::try_current().ok().map(|tokio| (Arc::downgrade(turn), tokio));
+        }
+    }
+
     pub(super) async fn wait(&mut self) {
         if let Some(called) = self.called.take() {
             let _ = called.await;

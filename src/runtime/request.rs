@@ -4,7 +4,8 @@ use crate::{
     config::{Budget, Sandbox, Thinking},
     host::TurnContext,
     plan::{Trigger, TurnPolicy},
-    vocabulary::{AgentId, Dollars, Media, Message, SessionId, TenantId},
+    policy::Resumer,
+    vocabulary::{AgentId, Dollars, Media, Message, SessionId, SessionKey, TenantId, TurnId},
 };
 
 /// One turn to run. Only the prompt is required.
@@ -46,6 +47,31 @@ pub struct TurnRequest {
     pub(super) parent: Option<Arc<TurnPolicy>>,
     pub(super) host_value: Option<Arc<dyn Any + Send + Sync>>,
     pub(super) accepts_discard: bool,
+    /// The stored turn that this goes on with, in place of a prompt.
+    pub(super) resumes: Option<(TurnId, Resumer)>,
+}
+
+/// A stored turn that is about to go on. See [`RuntimeBuilder::on_resume`](crate::RuntimeBuilder::on_resume).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Resuming {
+    /// Its session and tenant.
+    pub session: SessionKey,
+    /// Its id.
+    pub turn: TurnId,
+    /// Its agent, unless it runs on the defaults.
+    pub agent: Option<AgentId>,
+    /// What its request gave to [`TurnRequest::user_id`].
+    pub user_id: Option<String>,
+    /// What its request gave to [`TurnRequest::trace_id`].
+    pub trace_id: Option<String>,
+}
+
+impl Resuming {
+    pub(super) fn new(session: &SessionKey, turn: &TurnId, request: &TurnRequest) -> Self {
+        let (agent, user_id, trace_id) = (request.agent.clone(), request.user_id.clone(), request.trace_id.clone());
+        Self { session: session.clone(), turn: turn.clone(), agent, user_id, trace_id }
+    }
 }
 
 impl TurnRequest {
@@ -99,7 +125,8 @@ impl TurnRequest {
         self
     }
 
-    /// Makes a repeat of this request, in the same session, get the first result or be refused.
+    /// Makes a repeat of this request, in the same session, get the first result, be refused, or continue a first
+    /// turn that did not finish.
     /// The request must name its [session](Self::session).
     pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
         self.idempotency_key = Some(key.into());

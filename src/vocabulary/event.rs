@@ -3,7 +3,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentRunResult, HarnessId, Media, ModelRef, ProfileId, Reason, StepUsage, ToolCall, ToolResult, TraceEntry,
+    AgentRunResult, HarnessId, Media, ModelRef, PendingCall, ProfileId, Reason, StepUsage, ToolCall, ToolResult,
+    TraceEntry,
 };
 
 /// Something that happened in a turn. It serialises as `{"type": "text", "data": ...}`.
@@ -29,6 +30,8 @@ pub enum Event {
     ToolStarted(Arc<ToolCall>),
     /// A call ended, or was refused.
     ToolEnded(Arc<ToolResult>),
+    /// A call is in the store, and waits for [approval](crate::Session::approve). The turn is about to end as open.
+    ApprovalNeeded(Arc<PendingCall>),
     /// A file for the user, from a tool or the harness.
     Media(Media),
     /// The end of the text streamed so far came from an attempt that failed: take it back.

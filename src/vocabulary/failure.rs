@@ -99,6 +99,12 @@ reasons! {
     Budget = "budget", Stop;
     /// The idempotency key belongs to a turn that acted, or to another prompt.
     Duplicate = "duplicate", Stop;
+    /// A call waits for approval, and the turn is open until then.
+    AwaitingApproval = "awaiting_approval", Stop;
+    /// A resumed turn could not learn what became of an action. It has answered without taking another.
+    OutcomeUnknown = "outcome_unknown", Stop;
+    /// The turn was resumed five times in a row without completing a step, and is closed.
+    ResumeLimit = "resume_limit", Stop;
     /// The store or other host code failed.
     HostError = "host_error", Stop;
     /// The operator switched the harness off.
@@ -183,6 +189,8 @@ pub(crate) enum Blame {
     Request,
     /// The gateway's own machine.
     Host,
+    /// The gateway is shutting down, and leaves the turn open.
+    Shutdown,
     /// The harness has no process free, and would have had to wait for one.
     FullPool,
     /// The provider refused a token, and the host has since replaced it.
@@ -241,6 +249,11 @@ impl Failure {
     pub fn unexplained(mut self) -> Self {
         self.is_unexplained = true;
         self
+    }
+
+    /// Stops a turn so that another gateway can go on with it.
+    pub(crate) fn handover() -> Self {
+        Self::new(Reason::Cancelled, "the gateway is shutting down").blaming(Blame::Shutdown)
     }
 
     pub(crate) fn blaming(mut self, blame: Blame) -> Self {

@@ -3,7 +3,7 @@ use std::{borrow::Cow, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallId, Fingerprint, Media, Scrubber, TurnId};
+use super::{CallId, Fingerprint, JournalNote, Media, Scrubber, Timestamp, TurnId};
 
 /// One entry of a transcript, in no provider's format. Clones share their content.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,10 @@ pub struct Message {
     /// Whether the runtime hid a secret in it, so that a mark in its text is not what was written.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) redacted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    time: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "journal")]
+    note: Option<Arc<JournalNote>>,
 }
 
 /// Who a [`Message`] is from.
@@ -80,6 +84,8 @@ impl Message {
             answers: None,
             interrupted: false,
             redacted: false,
+            time: None,
+            note: None,
         }
     }
 
@@ -106,6 +112,18 @@ impl Message {
     /// The turn that produced it, unless the host did.
     pub fn turn(&self) -> Option<&TurnId> {
         self.turn.as_ref()
+    }
+
+    /// When it was said. A turn dates its own messages, and leaves the host's as they are.
+    pub fn time(&self) -> Option<Timestamp> {
+        self.time
+    }
+
+    /// The same message, dated `time`.
+    #[must_use]
+    pub fn at(mut self, time: Timestamp) -> Self {
+        self.time = Some(time);
+        self
     }
 
     /// Whether it is the start of a reply that never finished.
@@ -169,6 +187,20 @@ impl Message {
 
     pub(crate) fn in_turn(mut self, turn: &TurnId) -> Self {
         self.turn = Some(turn.clone());
+        self
+    }
+
+    pub(crate) fn answering(mut self, question: Option<&TurnId>) -> Self {
+        self.answers = question.cloned();
+        self
+    }
+
+    pub(crate) fn note(&self) -> Option<&JournalNote> {
+        self.note.as_deref()
+    }
+
+    pub(crate) fn noted(mut self, note: JournalNote) -> Self {
+        self.note = Some(Arc::new(note));
         self
     }
 
@@ -262,6 +294,11 @@ impl ToolResult {
     pub(crate) fn scrub(&mut self, scrubber: &Scrubber) -> bool {
         let in_text = scrubber.scrub_string(&mut self.text);
         self.media.iter_mut().fold(in_text, |hidden, media| media.scrub(scrubber) | hidden)
+    }
+
+    /// Stands in for the result of a call that never started.
+    pub(crate) fn not_run(call_id: &CallId) -> Self {
+        Self::error(call_id, "This call did not run: the turn was interrupted before it.")
     }
 
     /// Stands in for the result of a call that started and was never seen to end.

@@ -36,7 +36,9 @@ pub use time::Timestamp;
 pub(crate) use time::{Clock, millis};
 pub(crate) use tool_spec::Effect;
 pub use tool_spec::ToolSpec;
-pub(crate) use unfinished::{Answer, Approval, JournalNote, Order, Reported, RequestKey, StepNote, TurnRecord};
-pub use unfinished::{OpenState, OpenTurn, PendingCall, Signal};
+pub(crate) use unfinished::{
+    Answer, Approval, CallNote, JournalNote, Order, Reported, RequestKey, StepNote, TurnRecord,
+};
+pub use unfinished::{ApprovalError, OpenState, OpenTurn, PendingCall, Signal};
 pub(crate) use usage::Bill;
 pub use usage::{Dollars, Spend, StepUsage, Usage};

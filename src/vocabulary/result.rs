@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Dollars, HarnessId, Media, Message, ModelRef, ProfileId, Reason, SessionId, TurnId, Usage};
+use super::{
+    Dollars, HarnessId, Media, Message, ModelRef, OpenState, PendingCall, ProfileId, Reason, SessionId, TurnId, Usage,
+};
 
 /// What a turn came to, however many attempts it took. It holds no secret.
 ///
@@ -29,7 +31,7 @@ pub struct AgentRunResult {
     pub used_model: Option<ModelRef>,
     /// The harness of the last attempt.
     pub used_harness: Option<HarnessId>,
-    /// The sum over all attempts and summaries that reported usage.
+    /// The sum over all attempts and summaries that reported usage, also those before the turn was resumed.
     pub token_usage: Usage,
     /// What those tokens cost; `None` if a price is unknown, or the answer came without usage.
     #[serde(default)]
@@ -42,9 +44,21 @@ pub struct AgentRunResult {
     pub error: Option<TurnError>,
     /// How long until the same turn could work, where that is known.
     pub retry_after_ms: Option<u64>,
+    /// Why the turn waits in the store to go on, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub open: Option<OpenState>,
+    /// The calls that wait for approval.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<PendingCall>,
+    /// In the refusal of a `duplicate`, the result of the turn that acted and finished under that key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_result: Option<Box<AgentRunResult>>,
+    /// Whether this run took up a turn that had begun before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumed: bool,
     /// Which fallbacks the turn took.
     pub tags: Tags,
-    /// Every attempt and skip, in order.
+    /// Every attempt and skip of this run, in order.
     pub debug_trace: Vec<TraceEntry>,
     /// The session that the turn ran in.
     pub session_id: SessionId,
@@ -67,7 +81,8 @@ pub struct AgentRunResult {
 pub enum Status {
     /// The model gave a whole answer.
     Success,
-    /// The turn acted or streamed text and could not finish, or its answer is cut short or from safe mode.
+    /// The turn acted or streamed text and could not finish, is open, or has an answer that is cut short,
+    /// from safe mode or in doubt.
     Partial,
     /// Nothing answered and nothing was done.
     Failed,

@@ -22,8 +22,9 @@ pub struct ToolSpec {
     timeout: Option<Duration>,
 }
 
-/// What running a call does to the world.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// What running a call does to the world, from the least to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Effect {
     ReadOnly,
     Idempotent,

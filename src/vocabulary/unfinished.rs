@@ -62,6 +62,24 @@ pub struct PendingCall {
     pub expires: Timestamp,
 }
 
+/// Why a decision on a call was not taken. Nothing has changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ApprovalError {
+    /// The session has no such call, or its turn has gone on or been closed.
+    #[error("no call of this session waits for approval under that id")]
+    NotPending,
+    /// Somebody was first.
+    #[error("the call has already been {}", if *.approved { "approved" } else { "denied" })]
+    AlreadyDecided {
+        /// What they decided.
+        approved: bool,
+    },
+    /// Its time has run out, which denies it.
+    #[error("the time to approve the call has run out")]
+    Expired,
+}
+
 /// A person's answer to a [`PendingCall`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -104,7 +122,6 @@ pub(crate) struct TurnRecord {
     pub(crate) steering: Vec<Message>,
     /// How often it has been resumed since it last completed a step.
     pub(crate) resumes: u32,
-    /// What earlier results of the turn have told the host.
     pub(crate) reported: Reported,
 }
 
@@ -115,6 +132,7 @@ pub(crate) struct RequestKey {
     pub(crate) prompt: Fingerprint,
 }
 
+/// Where the turn stood when it last gave the host a result.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Reported {
     /// How many of the turn's messages have had their files delivered.
@@ -128,6 +146,8 @@ pub(crate) struct Reported {
 pub(crate) enum JournalNote {
     /// A model step with calls.
     Step(StepNote),
+    /// What the host said to the turn while it ran.
+    Steering,
     /// The result of a call that did not run.
     NotRun,
     /// The result of a call that started and was never seen to end.
@@ -141,8 +161,17 @@ pub(crate) struct StepNote {
     /// The turn's steps and spend, with this step.
     pub(crate) steps: usize,
     pub(crate) spend: Spend,
-    /// For each call of the message, the number that its tool knows it by, and its effect.
-    pub(crate) calls: Vec<(usize, Effect)>,
+    /// One for each call of the message.
+    pub(crate) calls: Vec<CallNote>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CallNote {
+    /// What its tool knows it by.
+    pub(crate) number: usize,
+    pub(crate) effect: Effect,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) refused: bool,
 }
 
 /// A word for the process that is running a session's turn. A store passes it on whole, through serde.

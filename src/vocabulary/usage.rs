@@ -121,4 +121,6 @@ pub struct Spend {
     pub usage: Usage,
     /// The cost of those whose price is known.
     pub cost_usd: Dollars,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) lacks_a_price: bool,
 }

@@ -1,6 +1,7 @@
 //! Selection, both tiers, the gate and sessions, through the public API on paused time.
 #![cfg(feature = "testing")]
 
+mod approvals;
 mod context;
 mod cost;
 mod credentials;
@@ -15,12 +16,15 @@ mod manual;
 mod nesting;
 mod panics;
 mod pauses;
+mod resuming;
 mod secrets;
 mod selection;
 mod sessions;
+mod reloading;
 mod steering;
 mod streaming;
 mod support;
+mod tenants;
 mod threads;
 mod tier_one;
 mod tier_two;

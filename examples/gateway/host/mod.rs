@@ -1,8 +1,10 @@
 //! Starts the gateway, routes its requests and stops it.
 
 mod access;
+mod open_turns;
 mod operations;
 mod options;
+mod outbox;
 mod problem;
 mod sessions;
 mod signals;
@@ -19,7 +21,7 @@ use axum::{
     Router,
     http::StatusCode,
     middleware,
-    routing::{get, post, put},
+    routing::{delete, get, post, put},
     serve::ListenerExt,
 };
 use metrics_exporter_prometheus::PrometheusHandle;
@@ -66,8 +68,10 @@ async fn serve(options: Options, equip: impl FnOnce(RuntimeBuilder) -> RuntimeBu
     let config = Config::load(&options.config, &env)?;
     let telemetry = Telemetry::install(&config, &env)?;
     let builder = Runtime::builder(config).max_turns(options.max_turns);
+    let builder = options.outbox.clone().into_iter().fold(builder, outbox::offer);
     let runtime = equip(telemetry.observe(options.attach_store(builder).await?)).build()?;
     runtime.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    tokio::spawn(open_turns::recover(runtime.clone()));
     let config_file = Arc::new(Mutex::new(options.config));
     let gateway = Gateway { runtime, env, config_file, metrics: telemetry.metrics.clone() };
 
@@ -96,9 +100,16 @@ fn routes(gateway: Gateway, token: Option<Secret>) -> Router {
     let session = Router::new()
         .route("/", get(sessions::status).delete(sessions::reset))
         .route("/turns", post(sessions::turn))
+        .route("/calls/{call}", put(open_turns::decide))
+        .route("/resume", post(open_turns::resume))
+        .route("/steer", post(open_turns::steer))
+        .route("/cancel", post(open_turns::cancel))
         .route("/messages", get(sessions::messages));
     Router::new()
         .nest("/tenants/{tenant}/sessions/{session}", session)
+        .route("/tenants/{tenant}", delete(open_turns::erase_tenant))
+        .route("/tenants/{tenant}/sessions", get(open_turns::list_sessions))
+        .route("/tenants/{tenant}/turns", get(open_turns::list_turns))
         .route("/status", get(operations::status))
         .route("/metrics", get(operations::metrics))
         .route("/reload", post(operations::reload))

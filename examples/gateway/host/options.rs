@@ -18,10 +18,13 @@ pub(crate) struct Options {
     /// `memory`, `sqlite:FILE`, or a `postgres://`, `redis://` or `rediss://` URL.
     #[arg(long, env = "GATEWAY_STORE", hide_env_values = true, default_value = "memory", value_parser = secret)]
     store: Secret,
+    /// Offers the tool `send_letter`, whose calls need approval and leave a file in this folder.
+    #[arg(long, env = "GATEWAY_OUTBOX")]
+    pub(super) outbox: Option<PathBuf>,
     /// How many turns run at once.
     #[arg(long, env = "GATEWAY_MAX_TURNS", default_value_t = 1000)]
     pub(super) max_turns: usize,
-    /// How long turns may go on after SIGTERM or SIGINT.
+    /// How long turns may go on after SIGTERM or SIGINT. The rest are left open for another gateway.
     #[arg(long, env = "GATEWAY_GRACE_SECONDS", default_value_t = 20)]
     pub(super) grace_seconds: u64,
 }

@@ -1,10 +1,10 @@
 use axum::{
     Json,
-    extract::{self, FromRequestParts, rejection::JsonRejection},
+    extract::{self, FromRequestParts, rejection::{JsonRejection, QueryRejection}},
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
-use remount::Error;
+use remount::{ApprovalError, Error};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// A refused request. It has the shape of a failed turn's `error`: `{"error": {"kind", "detail"}}`.
@@ -31,7 +31,8 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (status, kind) = match error {
             Error::UnknownAgent(_) | Error::InvalidRequest(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
-            Error::UnknownHarness(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Error::UnknownHarness(_) | Error::NothingToResume | Error::Approval(ApprovalError::NotPending) => (StatusCode::NOT_FOUND, "not_found"),
+            Error::Approval(_) => (StatusCode::CONFLICT, "decided"),
             Error::PromptTooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Error::QueueFull { .. } => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Error::ShuttingDown => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),
@@ -44,6 +45,12 @@ impl From<Error> for Problem {
 
 impl From<JsonRejection> for Problem {
     fn from(rejection: JsonRejection) -> Self {
+        Self::new(rejection.status(), "invalid_request", rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for Problem {
+    fn from(rejection: QueryRejection) -> Self {
         Self::new(rejection.status(), "invalid_request", rejection.body_text())
     }
 }

@@ -5,13 +5,13 @@
 use axum::{
     Json,
     body::HttpBody,
-    extract::{DefaultBodyLimit, FromRequest, Request, State},
+    extract::{DefaultBodyLimit, FromRequest, Query, Request, State, rejection::QueryRejection},
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response, Sse, sse},
 };
 use futures::{StreamExt, stream};
 use remount::{
-    AgentId, AgentRunResult, Event, Message, Reason, Session, SessionId, SessionKey, SessionStatus, Status, TenantId,
+    AgentId, AgentRunResult, Event, Reason, Runtime, Session, SessionId, SessionKey, SessionStatus, Status, TenantId,
     Turn, TurnRequest,
 };
 use serde::Deserialize;
@@ -38,6 +38,12 @@ struct TurnBody {
     accept_discard: bool,
 }
 
+#[derive(Deserialize)]
+pub(super) struct Paging {
+    before: Option<usize>,
+    limit: Option<usize>,
+}
+
 pub(super) async fn turn(
     State(Gateway { runtime, .. }): State<Gateway>,
     Path(address): Path<Address>,
@@ -62,7 +68,11 @@ pub(super) async fn turn(
     if body.accept_discard {
         turn = turn.accept_discard();
     }
+    respond(&runtime, turn, &headers).await
+}
 
+/// Runs the turn, as a stream of events if the client accepts one.
+pub(super) async fn respond(runtime: &Runtime, turn: TurnRequest, headers: &HeaderMap) -> Result<Response, Problem> {
     let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
     if accept.is_some_and(|accept| accept.contains("text/event-stream")) {
         Ok(as_events(runtime.stream(turn)?).await)
@@ -119,7 +129,7 @@ async fn as_events(mut turn: Turn) -> Response {
 }
 
 impl Gateway {
-    fn session(&self, address: Address) -> Session {
+    pub(super) fn session(&self, address: Address) -> Session {
         self.runtime.session(SessionKey::new(address.tenant, address.session))
     }
 }
@@ -134,13 +144,18 @@ pub(super) async fn status(
 pub(super) async fn messages(
     State(gateway): State<Gateway>,
     Path(address): Path<Address>,
-) -> Result<Json<Vec<Message>>, Problem> {
-    Ok(Json(gateway.session(address).history().await?))
+    paging: Result<Query<Paging>, QueryRejection>,
+) -> Result<Response, Problem> {
+    let (Query(Paging { before, limit }), session) = (paging?, gateway.session(address));
+    Ok(match limit {
+        Some(most) => Json(session.page(before, most).await?).into_response(),
+        None => Json(session.history().await?).into_response(),
+    })
 }
 
 pub(super) async fn reset(State(gateway): State<Gateway>, Path(address): Path<Address>) -> Result<StatusCode, Problem> {
     let session = gateway.session(address);
-    session.cancel();
+    session.cancel_everywhere().await?;
     session.reset().await?;
     Ok(StatusCode::NO_CONTENT)
 }

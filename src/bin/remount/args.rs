@@ -50,6 +50,10 @@ pub(crate) struct Common {
 pub(crate) enum Command {
     /// Run one turn
     Run(Run),
+    /// List the turns that wait to go on
+    Turns,
+    /// Continue a conversation's unfinished turn
+    Resume(Resume),
     /// Predict a turn without running it
     #[command(subcommand)]
     Route(Route),
@@ -60,7 +64,7 @@ pub(crate) enum Command {
     Models(Models),
     /// Show the next turn's model and runtime, overrides and pauses
     Status(Status),
-    /// Show or forget a conversation
+    /// List, show or forget conversations
     #[command(subcommand)]
     Session(Session),
     /// Manage the pauses of failing keys and models
@@ -93,7 +97,7 @@ pub(crate) struct Run {
     /// Fall back to this model, in place of the configured fallbacks; may be repeated
     #[arg(long, value_name = "REF")]
     pub(crate) fallback: Vec<String>,
-    /// Make a repeat of this request in the same session replay its result, or be refused if it acted
+    /// Make a repeat of this request in the same session replay its result, be refused if it acted, or continue it
     #[arg(long, value_name = "KEY", requires = "session", value_parser = NonEmpty::new())]
     pub(crate) idempotency_key: Option<String>,
     /// Stop before the next model request once the turn has cost this many US dollars
@@ -102,12 +106,36 @@ pub(crate) struct Run {
     /// Attach a PNG, JPEG, GIF or WebP image; may be repeated
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) image: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) tooling: Tooling,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Resume {
+    /// The session's id
+    #[arg(value_parser = NonEmpty::new())]
+    pub(crate) session: String,
+    /// Let this pending call run; may be repeated
+    #[arg(long, value_name = "CALL_ID")]
+    pub(crate) approve: Vec<String>,
+    /// Refuse this pending call; may be repeated
+    #[arg(long, value_name = "CALL_ID")]
+    pub(crate) deny: Vec<String>,
+    #[command(flatten)]
+    pub(crate) tooling: Tooling,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Tooling {
     /// The folder that tools work in [default: the agent's workspace, or the current folder]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub(crate) workspace: Option<PathBuf>,
     /// The tools to offer, separated by commas [default: none]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub(crate) tools: Vec<ToolName>,
+    /// The tools whose calls need approval: it is asked for at a terminal, and otherwise the turn is left open
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub(crate) ask: Vec<ToolName>,
     /// Let exec see this environment variable, although it looks like a credential; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmpty::new())]
     pub(crate) pass_env: Vec<String>,
@@ -121,6 +149,16 @@ pub(crate) enum ToolName {
     Write,
     /// Run any shell command as you, starting in the workspace; left out under a configured sandbox
     Exec,
+}
+
+impl ToolName {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Exec => "exec",
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -185,6 +223,8 @@ pub(crate) struct Status {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Session {
+    /// List the conversations
+    List,
     /// Print the transcript
     Show {
         /// The session's id

@@ -44,7 +44,10 @@ impl Error {
 impl From<remount::Error> for Error {
     fn from(error: remount::Error) -> Self {
         match error {
-            remount::Error::Store(_) | remount::Error::QueueFull { .. } => Self::failed(error),
+            remount::Error::Store(_)
+            | remount::Error::QueueFull { .. }
+            | remount::Error::NothingToResume
+            | remount::Error::Approval(_) => Self::failed(error),
             remount::Error::ShuttingDown => Self::interrupted(),
             remount::Error::NoModel => Self::usage(
                 "no model is configured: name one such as ollama/llama3.2, or set agents.defaults.model in a --config file",

@@ -64,6 +64,7 @@ impl Host {
         // On a task of its own, since the command's may be blocked on a full stdout pipe.
         tokio::spawn(async move {
             interrupt.cancelled().await;
+            interrupted.cancel_turns();
             interrupted.shutdown(Duration::ZERO).await;
         });
         Ok(runtime)

@@ -1,4 +1,4 @@
-//! Reads the prompt and its images, within the limit on a prompt's size.
+//! Reads the prompt and its images, within the limit on a prompt's size, and a person's answers.
 
 use std::path::Path;
 
@@ -18,6 +18,13 @@ pub(crate) async fn prompt(argument: &str, limit: usize) -> Result<String> {
         return Err(Error::usage("stdin: the prompt is not valid UTF-8"));
     }
     Ok(text.into_owned())
+}
+
+/// Whether the next line of stdin says yes; `None` at its end.
+pub(crate) async fn consent() -> Result<Option<bool>> {
+    let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose());
+    let line = read.await.map_err(Error::failed)?.map_err(|error| Error::failed(format!("stdin: {error}")))?;
+    Ok(line.map(|line| matches!(&*line.trim().to_lowercase(), "y" | "yes")))
 }
 
 pub(crate) async fn image(path: &Path, limit: usize) -> Result<Media> {

@@ -75,3 +75,8 @@ pub(crate) fn tier_one(candidate: &CandidateReport) -> Option<String> {
 pub(crate) fn list<T: ToString>(items: &[T]) -> String {
     items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
 }
+
+/// A call with all of its arguments, since a person decides by this.
+pub(crate) fn call(call: &remount::PendingCall) -> String {
+    format!("{} {}", call.name, call.arguments)
+}

@@ -232,6 +232,8 @@ objects! {
         key_selection: Option<KeySelection>,
         /// Whether a turn that has run host tools may go on with a model on another harness. Default true.
         continue_on_other_harness: Option<bool>,
+        /// The longest stated delay for which a rate-limited turn stays open, to be resumed. Default 0.
+        resume_after_limit_ms: Option<u64>,
         timeouts: Timeouts,
         limits: Limits,
     }

@@ -12,6 +12,8 @@ pub(super) struct Requests {
     pub(super) is_read: bool,
     /// The harness keeps the conversation itself, so a change of view would not reach its model.
     pub(super) has_own_thread: bool,
+    /// The harness has been told to return, so that it can be run again with the host's steering.
+    pub(super) must_restart: bool,
     pub(super) bill: Option<Bill>,
     /// Usage that the host has not been told.
     pub(super) untold: Vec<StepUsage>,

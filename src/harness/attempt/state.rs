@@ -24,7 +24,7 @@ use crate::{
     harness::{
         credentials::HostKey,
         fit::{Fit, Fitted},
-        manifest::Manifest,
+        manifest::{Manifest, OwnTools},
         spans::{self, AttemptSpan, RequestSpans, ToolSpan},
         turn::SharedTurn,
     },
@@ -219,7 +219,7 @@ impl AttemptState {
     }
 
     pub(crate) fn tool_span(&self, invocation: &Invocation) -> ToolSpan {
-        self.live.lock().spans.tool(self.plan(), invocation, self.turn())
+        self.live.lock().spans.tool(invocation, self.turn())
     }
 
     pub(crate) fn bind_thread(&self, handle: String) {
@@ -372,7 +372,8 @@ impl AttemptState {
         let message = live.draft.take_message(calls, &scrubber);
         if !message.parts().is_empty() {
             live.spans.said(&message);
-            turn.journal.add_step(if end == StepEnd::CutShort { message.interrupted() } else { message });
+            let message = if end == StepEnd::CutShort { message.interrupted() } else { message };
+            turn.journal.add_step(message, &self.plan().target, turn.meter.spend());
         }
         Ok(text)
     }
@@ -474,14 +475,33 @@ impl AttemptState {
         self.live.lock().requests.view.clone()
     }
 
+    /// The view for the harness to read, which from now on holds what the host has said to the turn.
     pub(crate) fn hand_out_view(&self) -> View {
+        self.turn().journal.take_in_steering();
         let requests = &mut self.live.lock().requests;
         requests.is_read = true;
         requests.view.clone()
     }
 
     pub(super) fn note_own_thread(&self) {
+        self.turn().journal.take_in_steering();
         self.live.lock().requests.has_own_thread = true;
+    }
+
+    /// `Err` if the harness must be run anew, because its own thread would not show the host's steering to the model.
+    pub(crate) fn check_steering(&self) -> Result<(), Failure> {
+        let (mut live, journal) = (self.live.lock(), &self.turn().journal);
+        let may_restart = live.requests.has_own_thread && self.setup.manifest.own_tools != OwnTools::Opaque;
+        if !(may_restart && live.acting_guards == 0 && journal.has_steering() && journal.has_answered_every_call()) {
+            return Ok(());
+        }
+        live.requests.must_restart = true;
+        Err(Failure::new(Reason::Cancelled, "the conversation has changed, so the harness is run again"))
+    }
+
+    pub(crate) fn take_restart(&self) -> bool {
+        let mut live = self.live.lock();
+        std::mem::take(&mut live.requests.must_restart) && live.ended.is_none()
     }
 
     pub(crate) fn add_usage(&self, usage: Usage) {
@@ -536,6 +556,11 @@ impl AttemptState {
             self.first_step.notify_one();
         }
         Ok(Acting { step, hold })
+    }
+
+    /// Notes that the open step is an answer that the turn goes on from.
+    pub(crate) fn note_early_answer(&self) {
+        self.live.lock().steps.answered_early();
     }
 
     pub(crate) fn has_had_a_step(&self) -> bool {

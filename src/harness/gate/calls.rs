@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::{
     order::{CallOrder, Place},
-    passage::{Passage, Refusal},
+    passage::{Entry, Passage, Refusal, Review},
 };
 use crate::{
     harness::{
@@ -39,6 +39,7 @@ pub(crate) async fn call_tools(
     // Each takes its place before anything is awaited, so that calls keep the order in which they came.
     let calls = calls.into_iter().map(|call| read(attempt, order, call)).collect();
     let results = attempt.journalled(Box::pin(run_step(attempt.clone(), calls, acting))).await?;
+    attempt.check_steering()?;
     Ok(results.into_iter().map(|result| attempt.plan().transcript().show(result)).collect())
 }
 
@@ -51,7 +52,7 @@ pub(crate) async fn send_back_written_call(
     let acting = attempt.start_acting()?;
     let passage = Passage::propose(attempt, ToolCall::new("", tool, serde_json::json!({})), Effect::Action);
     let refuse = async move {
-        Passage::journal(passage.attempt(), &[(&passage, false)]).await?;
+        Passage::journal(passage.attempt(), &[(&passage, Entry::Refused)]).await?;
         passage.refuse(Refusal::Mistake(WRITTEN_AS_TEXT.into())).await;
         acting.finish().await
     };
@@ -89,10 +90,22 @@ async fn run_step(
     acting: Acting,
 ) -> Result<Vec<ToolResult>, Failure> {
     // The guards are asked about one call after another, so that a person sees one approval at a time.
-    for call in calls.iter_mut().filter(|call| call.refusal.is_none()) {
-        call.refusal = call.passage.review().await?;
+    let mut asked = Vec::new();
+    for (at, call) in calls.iter_mut().enumerate().filter(|(_, call)| call.refusal.is_none()) {
+        match call.passage.review_new().await? {
+            Review::Allowed => {}
+            Review::Refused(refusal) => call.refusal = Some(refusal),
+            Review::Ask(time) => asked.push((at, time)),
+        }
     }
-    let written: Vec<_> = calls.iter().map(|call| (&call.passage, call.refusal.is_none())).collect();
+    // The whole step then waits, since its calls must run in order.
+    asked.into_iter().for_each(|(at, time)| calls[at].passage.ask(time));
+    let entry = |call: &Call| match call.refusal {
+        Some(_) => Entry::Refused,
+        None if call.passage.check_suspension().is_ok() && call.place.is_free() => Entry::Starting,
+        None => Entry::Held,
+    };
+    let written: Vec<_> = calls.iter().map(|call| (&call.passage, entry(call))).collect();
     Passage::journal(&attempt, &written).await?;
     let results = join_all(calls.into_iter().map(run)).await.into_iter().collect::<Result<Vec<_>, _>>()?;
     // A refused call that was stored beside the others needs its result there too.
@@ -106,8 +119,7 @@ async fn run(Call { passage, place, refusal }: Call) -> Result<ToolResult, Failu
     if let Some(refusal) = refusal {
         return Ok(passage.refuse(refusal).await);
     }
-    // If the call before it could not be journalled, neither could this one.
-    turn.stop.check().and(turn.journal.store().await)?;
+    passage.clear_to_start().await?;
     let span = passage.report_start().await;
     turn.stop.check()?;
     passage.may_have_started();

@@ -5,8 +5,10 @@ mod marks;
 mod native;
 mod order;
 mod passage;
+mod resumed;
 
 pub(super) use calls::{call_tools, send_back_written_call};
 pub use native::{AnnouncedAction, NativeAction, Permission};
 pub(super) use native::{announce_native, ask_native, sending_prompt};
 pub(super) use order::CallOrder;
+pub(crate) use resumed::finish_step;

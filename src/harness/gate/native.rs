@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::passage::Passage;
+use super::passage::{Entry, Passage, Review};
 use crate::{
     harness::{
         attempt::{Acting, AttemptState},
@@ -86,11 +86,19 @@ async fn decide(passage: Passage, is_journalled: bool) -> Result<Permission, Fai
     let acting = attempt.start_acting()?;
     let decide = async move {
         let refusal = match passage.forbidden() {
-            None => passage.review().await?,
+            None => match passage.review_new().await? {
+                Review::Refused(refusal) => Some(refusal),
+                // The guards' wish for approval of a native action comes back as a refusal.
+                Review::Allowed | Review::Ask(_) => passage.check_suspension().map(|()| None)?,
+            },
             refusal => refusal,
         };
         if !is_journalled {
-            Passage::journal(passage.attempt(), &[(&passage, refusal.is_none())]).await?;
+            Passage::journal(
+                passage.attempt(),
+                &[(&passage, if refusal.is_none() { Entry::Starting } else { Entry::Refused })],
+            )
+            .await?;
         }
         if let Some(refusal) = refusal {
             let text = passage.refuse(refusal).await.text;
@@ -115,7 +123,7 @@ pub(crate) async fn announce_native(
     // It may be under way whether or not the store takes note.
     passage.may_have_started();
     let journal = async move {
-        Passage::journal(passage.attempt(), &[(&passage, true)]).await?;
+        Passage::journal(passage.attempt(), &[(&passage, Entry::Starting)]).await?;
         Ok(AnnouncedAction(passage))
     };
     attempt.journalled(Box::pin(journal)).await
@@ -126,6 +134,6 @@ pub(crate) async fn sending_prompt(attempt: &Arc<AttemptState>) -> Result<(), Fa
         return attempt.check();
     }
     let turn = attempt.setup.turn.clone();
-    let note = async move { turn.journal.commit_before_acting().await.map(|()| turn.journal.lose_sight()) };
+    let note = async move { turn.journal.lose_sight().await };
     attempt.journalled(Box::pin(note)).await
 }

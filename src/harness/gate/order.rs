@@ -34,6 +34,10 @@ impl CallOrder {
 }
 
 impl Place {
+    pub(super) fn is_free(&self) -> bool {
+        self.after.iter().all(CancellationToken::is_cancelled)
+    }
+
     pub(super) async fn wait(&self) {
         for earlier in &self.after {
             earlier.cancelled().await;

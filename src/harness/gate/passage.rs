@@ -1,6 +1,6 @@
 //! One call's way through the gate. Host tools and a harness's own share it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::marks::handed_back_mark;
 use crate::{
@@ -8,18 +8,105 @@ use crate::{
         attempt::{AttemptState, StepEnd},
         journal::RecordedAction,
         spans::ToolSpan,
+        turn::SharedTurn,
     },
     host::{Invocation, ToolOutput},
-    policy::call_digest,
-    vocabulary::{Effect, Event, Failure, Fingerprint, Part, ToolCall, ToolResult},
+    policy::{Unsettled, View, call_digest},
+    vocabulary::{
+        Answer, Effect, Event, Failure, Fingerprint, HarnessId, OpenState, Part, PendingCall, Reason, ToolCall,
+        ToolResult,
+    },
 };
 
+/// Who has made a call: a running attempt, or one of an earlier run of the turn.
+pub(super) trait Caller {
+    fn turn(&self) -> &SharedTurn;
+
+    /// Whether policy allows the call.
+    fn allows(&self, invocation: &Invocation) -> bool;
+
+    /// What its model was shown.
+    fn view(&self) -> View;
+
+    /// The other names of its harness.
+    fn aliases(&self) -> &[HarnessId];
+
+    fn tool_span(&self, invocation: &Invocation) -> ToolSpan;
+
+    /// Notes the reply with which a tool ends the turn. The first one stands.
+    fn end_turn_with(&self, reply: String);
+
+    /// Notes the result of a call that was no mistake. Returns how often it has come, if that is worth a note.
+    fn note_result(&self, call: Fingerprint, result: &ToolResult) -> Option<usize>;
+
+    /// Runs `work`, unless the caller or the turn ends first.
+    async fn while_open<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure>;
+}
+
+impl Caller for AttemptState {
+    fn turn(&self) -> &SharedTurn {
+        self.turn()
+    }
+
+    fn allows(&self, invocation: &Invocation) -> bool {
+        let (plan, name) = (self.plan(), invocation.name());
+        if invocation.is_native() { plan.allows_native_tool(name) } else { plan.allows_tool(name) }
+    }
+
+    fn view(&self) -> View {
+        self.view()
+    }
+
+    fn aliases(&self) -> &[HarnessId] {
+        &self.setup.manifest.aliases
+    }
+
+    fn tool_span(&self, invocation: &Invocation) -> ToolSpan {
+        self.tool_span(invocation)
+    }
+
+    fn end_turn_with(&self, reply: String) {
+        self.end_turn_with(reply);
+    }
+
+    fn note_result(&self, call: Fingerprint, result: &ToolResult) -> Option<usize> {
+        self.note_result(call, result)
+    }
+
+    async fn while_open<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let done = tokio::select! {
+            biased;
+            () = self.ended() => None,
+            done = work => Some(done),
+        };
+        self.turn().stop.check().and(self.check())?;
+        done.ok_or_else(|| Failure::new(Reason::Cancelled, "the attempt has ended"))
+    }
+}
+
 #[derive(Debug)]
-pub(super) struct Passage {
-    attempt: Arc<AttemptState>,
+pub(super) struct Passage<C = AttemptState> {
+    caller: Arc<C>,
     invocation: Invocation,
     digest: Fingerprint,
     effect: Effect,
+}
+
+/// What the guards make of a call.
+pub(super) enum Review {
+    Allowed,
+    Refused(Refusal),
+    /// It needs approval within this time.
+    Ask(Duration),
+}
+
+/// How a step's call is entered in the journal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Entry {
+    Refused,
+    /// It must wait, for approval or for the calls before it.
+    Held,
+    Starting,
 }
 
 /// Why a call does not run. Each holds what the model is told.
@@ -42,12 +129,63 @@ impl Passage {
             turn: turn.context.clone(),
             target: attempt.plan().target.clone(),
             native: effect == Effect::NativeAction,
+            approved: false,
         };
-        Self { attempt: attempt.clone(), invocation, digest, effect }
+        Self { caller: attempt.clone(), invocation, digest, effect }
     }
 
     pub(super) fn attempt(&self) -> &Arc<AttemptState> {
-        &self.attempt
+        &self.caller
+    }
+
+    /// As [`review`](Self::review), after making sure that the call repeats no earlier attempt's action unknowingly.
+    pub(super) async fn review_new(&self) -> Result<Review, Failure> {
+        let (journal, id) = (&self.caller.turn().journal, &self.invocation.call.id);
+        if let Some(earlier) = journal.hold_back(id) {
+            return Ok(Review::Refused(Refusal::AlreadyDone(recorded_output(earlier))));
+        }
+        journal.await_approval(id);
+        self.review().await
+    }
+
+    /// Ends the step's output with these calls. Unless all are refused, they are in the store when this returns.
+    pub(super) async fn journal(attempt: &Arc<AttemptState>, calls: &[(&Self, Entry)]) -> Result<(), Failure> {
+        let journal = &attempt.turn().journal;
+        for (call, entry) in calls {
+            match entry {
+                Entry::Refused => journal.rule_out(&call.invocation.call.id),
+                // What is safe to run again need not be told from a call that has started.
+                Entry::Held if call.effect >= Effect::Action || journal.is_suspended() => {
+                    journal.hold(&call.invocation.call.id);
+                }
+                Entry::Held | Entry::Starting => {}
+            }
+        }
+        let is_kept = calls.iter().any(|(_, entry)| *entry != Entry::Refused);
+        let written = calls.iter().map(|(call, _)| ToolCall::clone(&call.invocation.call));
+        attempt.journal_step(written.collect(), if is_kept { StepEnd::Whole } else { StepEnd::CallsRefused }).await?;
+        if is_kept {
+            let acts = calls.iter().any(|(call, entry)| *entry == Entry::Starting && call.effect != Effect::ReadOnly);
+            journal.commit_calls(acts).await?;
+            attempt.text_is_stored();
+        }
+        Ok(())
+    }
+}
+
+impl<C: Caller> Passage<C> {
+    /// For a call that an earlier run has journalled.
+    pub(super) fn resume(caller: &Arc<C>, unsettled: &Unsettled, effect: Effect) -> Self {
+        let (turn, call) = (caller.turn(), &unsettled.call);
+        let invocation = Invocation {
+            id: turn.journal.invocation_id(unsettled.number).into(),
+            call: Arc::new(call.clone()),
+            turn: turn.context.clone(),
+            target: unsettled.by.clone(),
+            native: false,
+            approved: turn.journal.answer_for(&call.id) == Some(Answer::Approved),
+        };
+        Self { caller: caller.clone(), invocation, digest: call_digest(call), effect }
     }
 
     pub(super) fn invocation(&self) -> &Invocation {
@@ -60,68 +198,74 @@ impl Passage {
 
     /// Why policy forbids the call, if it does.
     pub(super) fn forbidden(&self) -> Option<Refusal> {
-        let (plan, name) = (self.attempt.plan(), self.invocation.name());
-        let allowed = if self.invocation.is_native() { plan.allows_native_tool(name) } else { plan.allows_tool(name) };
-        (!allowed).then(|| Refusal::Denial(format!("The tool {name} is not allowed here.")))
+        let why = || format!("The tool {} is not allowed here.", self.invocation.name());
+        (!self.caller.allows(&self.invocation)).then(|| Refusal::Denial(why()))
     }
 
-    /// Decides on a call that policy allows. `Err` if the attempt ends while a guard is being asked.
-    pub(super) async fn review(&self) -> Result<Option<Refusal>, Failure> {
-        let (turn, id) = (self.attempt.turn(), &self.invocation.call.id);
-        let (view, arguments) = (self.attempt.view(), self.invocation.arguments());
-        if let Some(why) = turn.journal.read(|own| handed_back_mark(arguments, &view, own)) {
-            return Ok(Some(Refusal::Denial(why.into())));
+    /// Decides on a call that policy allows. `Err` if the caller ends while a guard is being asked.
+    pub(super) async fn review(&self) -> Result<Review, Failure> {
+        let (turn, call) = (self.caller.turn(), &self.invocation.call);
+        let deny = |why| Ok(Review::Refused(Refusal::Denial(why)));
+        if let Some(Answer::Denied(why)) = turn.journal.answer_for(&call.id) {
+            return deny(format!("The call to {} was refused: {why}", call.name));
         }
-        if let Some(earlier) = turn.journal.hold_back(id) {
-            return Ok(Some(Refusal::AlreadyDone(recorded_output(earlier))));
+        let view = self.caller.view();
+        if let Some(why) = turn.journal.read(|own| handed_back_mark(&call.arguments, &view, own)) {
+            return deny(why.into());
         }
-        turn.journal.await_approval(id);
-        let denial = tokio::select! {
-            biased;
-            () = self.attempt.ended() => None,
-            verdict = turn.hooks.toolbox.ask_guards(&self.invocation) => verdict.err(),
-        };
+        match self.caller.while_open(turn.hooks.toolbox.ask_guards(&self.invocation)).await? {
+            Ok(time) => Ok(time.map_or(Review::Allowed, Review::Ask)),
+            Err(why) => deny(why),
+        }
+    }
+
+    /// Suspends the turn until the call is decided.
+    pub(super) fn ask(&self, time: Duration) {
+        let (turn, Invocation { id, call, .. }) = (self.caller.turn(), &self.invocation);
+        let mut arguments = call.arguments.clone();
+        turn.scrubber.read().scrub_json(&mut arguments);
+        let expires = turn.clock.now() + time;
+        turn.journal.ask(&call.id, PendingCall { id: id.to_string(), name: call.name.clone(), arguments, expires });
+    }
+
+    /// `Err` if the turn may start no call now.
+    pub(super) fn check_suspension(&self) -> Result<(), Failure> {
+        let turn = self.caller.turn();
         turn.stop.check()?;
-        self.attempt.check().map(|()| denial.map(Refusal::Denial))
+        if turn.stop.is_draining() {
+            turn.journal.suspend(OpenState::Interrupted);
+        }
+        turn.journal.suspension().map_or(Ok(()), Err)
     }
 
-    /// Ends the step's output with these calls. If any will run, they are in the store when this returns.
-    pub(super) async fn journal(attempt: &Arc<AttemptState>, calls: &[(&Self, bool)]) -> Result<(), Failure> {
-        let running = || calls.iter().filter(|(_, runs)| *runs).map(|(call, _)| call.effect);
-        let end = if running().next().is_some() { StepEnd::Whole } else { StepEnd::CallsRefused };
-        let written = calls.iter().map(|(call, _)| ToolCall::clone(&call.invocation.call));
-        attempt.journal_step(written.collect(), end).await?;
-        match running().map(|effect| effect != Effect::ReadOnly).max() {
-            None => return Ok(()),
-            Some(true) => attempt.turn().journal.commit_before_acting().await?,
-            Some(false) => attempt.turn().journal.commit().await?,
-        }
-        attempt.text_is_stored();
-        Ok(())
+    /// Returns once the store knows that the call may start.
+    pub(super) async fn clear_to_start(&self) -> Result<(), Failure> {
+        self.check_suspension()?;
+        self.caller.turn().journal.let_start(&self.invocation.call.id, self.effect != Effect::ReadOnly).await
     }
 
     /// Notes that the call may have an effect from now on.
     pub(super) fn may_have_started(&self) {
-        self.attempt.turn().journal.start(&self.invocation.call.id);
+        self.caller.turn().journal.start(&self.invocation.call.id);
     }
 
     /// Tells the host that the call is starting.
     pub(super) async fn report_start(&self) -> ToolSpan {
-        let (turn, mut part) = (self.attempt.turn(), Part::Call(ToolCall::clone(&self.invocation.call)));
+        let (turn, mut part) = (self.caller.turn(), Part::Call(ToolCall::clone(&self.invocation.call)));
         part.scrub(&turn.scrubber.read());
         if let Part::Call(call) = part {
             turn.events.emit(Event::ToolStarted(Arc::new(call))).await;
         }
-        self.attempt.tool_span(&self.invocation)
+        self.caller.tool_span(&self.invocation)
     }
 
     /// Passes the output of a call that has run through the host's middleware, and stores it.
     pub(super) async fn finish(&self, output: ToolOutput, span: ToolSpan) -> Result<ToolResult, Failure> {
-        let turn = self.attempt.turn();
-        let processed = turn.hooks.toolbox.post_process(&self.invocation, &self.attempt.setup.manifest.aliases, output);
+        let turn = self.caller.turn();
+        let processed = turn.hooks.toolbox.post_process(&self.invocation, self.caller.aliases(), output);
         let mut output = turn.stop.guard(processed).await?;
         if let Some(reply) = output.final_reply.take() {
-            self.attempt.end_turn_with(reply);
+            self.caller.end_turn_with(reply);
         }
         if output.answered_user && !output.is_error {
             turn.journal.note_answer_by_tool();
@@ -141,28 +285,28 @@ impl Passage {
             Refusal::Denial(why) => self.result(ToolOutput::error(why), false),
             Refusal::AlreadyDone(output) => self.result(output, false),
         };
-        self.attempt.turn().journal.refuse(result.clone(), redacted);
-        self.attempt.tool_span(&self.invocation).refused(&result);
-        self.attempt.turn().events.emit(Event::ToolEnded(Arc::new(result.clone()))).await;
+        self.caller.turn().journal.refuse(result.clone(), redacted);
+        self.caller.tool_span(&self.invocation).refused(&result);
+        self.caller.turn().events.emit(Event::ToolEnded(Arc::new(result.clone()))).await;
         result
     }
 
     /// Closes an announced call that turned out not to run as announced.
     pub(super) fn withdraw(&self, why: &str) {
-        self.attempt.turn().journal.refuse(ToolResult::new(&self.invocation.call.id, why), false);
+        self.caller.turn().journal.refuse(ToolResult::new(&self.invocation.call.id, why), false);
     }
 
     /// What the model is shown of `output`, and whether a secret was hidden in it.
     fn result(&self, output: ToolOutput, is_mistake: bool) -> (ToolResult, bool) {
         let ToolOutput { text, media, is_error, .. } = output;
         let mut result = ToolResult { call_id: self.invocation.call.id.clone(), text, media, is_error };
-        let redacted = result.scrub(&self.attempt.turn().scrubber.read());
-        let (text, limit) = (&mut result.text, self.attempt.plan().policy().limits().tool_result_bytes);
+        let redacted = result.scrub(&self.caller.turn().scrubber.read());
+        let (text, limit) = (&mut result.text, self.caller.turn().context.policy().limits().tool_result_bytes);
         if text.len() > limit {
             let end = (0..=limit).rev().find(|&at| text.is_char_boundary(at)).unwrap_or(0);
             *text = format!("{}\n[truncated: {} more bytes]", &text[..end], text.len() - end);
         }
-        if !is_mistake && let Some(times) = self.attempt.note_result(self.digest, &result) {
+        if !is_mistake && let Some(times) = self.caller.note_result(self.digest, &result) {
             result.text += &format!(
                 "\n\n[You have made this call {times} times with the same result, and nothing new has happened \
                  between. Try another way, or answer with what you know.]"

@@ -19,6 +19,7 @@ use tracing::{
 };
 
 use self::content::clip;
+use super::turn::SharedTurn;
 use crate::{
     host::Invocation,
     plan::{RuntimePlan, Trigger, TurnPolicy},
@@ -166,6 +167,7 @@ pub(crate) fn turn(policy: &TurnPolicy, prompt: &Message, content: Option<&Scrub
         "langfuse.observation.metadata.skipped",
         "remount.turn.attempts",
         "remount.turn.replayed",
+        "remount.turn.resumed",
     );
     if span.is_disabled() {
         return Span::none();
@@ -189,7 +191,11 @@ pub(crate) fn turn_ended(span: &Span, result: &AgentRunResult, content: Option<&
     let output = content.map(|scrubber| content::text(&result.final_response, &scrubber.strict()));
     span.record("langfuse.observation.metadata.status", result.status.as_str())
         .record("langfuse.observation.output", output)
-        .record("remount.turn.replayed", result.replayed);
+        .record("remount.turn.replayed", result.replayed)
+        .record("remount.turn.resumed", result.resumed);
+    if result.resumed {
+        span.record("langfuse.trace.metadata.turn_id", result.turn_id.as_str());
+    }
     // A replay repeats the first turn's answer, not its attempts.
     let (trace, tags) =
         if result.replayed { (&[][..], &Tags::default()) } else { (&*result.debug_trace, &result.tags) };
@@ -209,7 +215,7 @@ pub(crate) fn turn_ended(span: &Span, result: &AgentRunResult, content: Option<&
         };
         span.record("langfuse.observation.metadata.skipped", skipped.iter().map(line).collect::<Vec<_>>().join("; "));
     }
-    if let Some(error) = &result.error {
+    if let Some(error) = result.error.as_ref().filter(|_| result.pending.is_empty()) {
         let detail = content.map(|_| error.to_string());
         fail(span, result.stop_reason.unwrap_or(Reason::Unknown).as_str(), detail.as_deref());
     }
@@ -259,10 +265,16 @@ impl AttemptSpan {
         attempt
     }
 
+    /// Stands for no attempt: its tools' spans are the turn's own children.
+    pub(super) fn beneath(turn: &Span, content: bool) -> Self {
+        Self { span: turn.clone(), tags: Tags::default(), content }
+    }
+
     pub(crate) fn end(self, failure: Option<&Failure>) {
         if self.span.is_disabled() {
             return;
         }
+        let failure = failure.filter(|failure| failure.reason != Reason::AwaitingApproval);
         let outcome = if failure.is_some() { AttemptOutcome::Failed } else { AttemptOutcome::Success };
         self.span
             .record("langfuse.observation.metadata.status", outcome.as_str())
@@ -309,7 +321,8 @@ impl AttemptSpan {
         span
     }
 
-    fn tool(&self, plan: &RuntimePlan, invocation: &Invocation, scrubber: Scrubber) -> ToolSpan {
+    pub(super) fn tool(&self, invocation: &Invocation, turn: &SharedTurn) -> ToolSpan {
+        let (scrubber, catalog) = (turn.scrubber.read().strict(), &turn.hooks.toolbox.catalog);
         let span = child_of(&self.span, || {
             observation!(
                 "tool" under &self.span,
@@ -322,9 +335,9 @@ impl AttemptSpan {
             )
         });
         // A name that no tool has is the model's own text.
-        let known = invocation.is_native() || plan.catalog.names().any(|name| name == invocation.name());
+        let known = invocation.is_native() || catalog.names().any(|name| name == invocation.name());
         let name = scrubber.scrub(if known || self.content { invocation.name() } else { "unknown" });
-        self.describe(&span, plan.policy(), plan.observability());
+        self.describe(&span, invocation.turn().policy(), invocation.target());
         span.record("otel.name", format!("execute_tool {}", clip(&name)))
             .record("langfuse.observation.type", "tool")
             .record("gen_ai.operation.name", "execute_tool")

@@ -66,9 +66,9 @@ impl RequestSpans {
         self.0.as_ref().map_or_else(Span::none, |traced| traced.attempt.span.clone())
     }
 
-    pub(in crate::harness) fn tool(&self, plan: &RuntimePlan, invocation: &Invocation, turn: &SharedTurn) -> ToolSpan {
+    pub(in crate::harness) fn tool(&self, invocation: &Invocation, turn: &SharedTurn) -> ToolSpan {
         match &self.0 {
-            Some(traced) => traced.attempt.tool(plan, invocation, turn.scrubber.read().strict()),
+            Some(traced) => traced.attempt.tool(invocation, turn),
             None => ToolSpan { span: Span::none(), content: None },
         }
     }

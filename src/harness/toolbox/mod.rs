@@ -3,17 +3,22 @@
 mod arguments;
 pub(super) mod nesting;
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 
 use self::arguments::Validator;
 use crate::{
-    host::{Invocation, ResultMiddleware, Tool, ToolGuard, ToolOutput, Verdict},
+    host::{CallOutcome, Invocation, ResultMiddleware, Tool, ToolGuard, ToolOutput, Verdict},
     plan::ToolCatalog,
     policy::readings,
     vocabulary::{HarnessId, ToolCall, ToolSpec, millis},
 };
+
+/// How long a call waits for approval, unless its guard says.
+const TIME_TO_DECIDE: Duration = Duration::from_secs(7 * 24 * 3600);
+/// How long a tool without a limit of its own has to say what became of a call.
+const TIME_TO_LOOK_UP: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Toolbox {
@@ -69,7 +74,9 @@ impl Toolbox {
     /// Checks a call against its tool's schema, and mends arguments that have only one reading.
     /// `Err` tells the model what to mend.
     pub(super) fn check_arguments(&self, call: &mut ToolCall) -> Result<(), String> {
-        let Some(HostTool { spec, validator, .. }) = self.tools.get(&call.name) else { return Ok(()) };
+        let Some(HostTool { spec, validator, .. }) = self.tools.get(&call.name) else {
+            return Err(format!("There is no tool named {}.", call.name));
+        };
         if validator.check(&call.arguments).is_ok() {
             return Ok(());
         }
@@ -85,17 +92,35 @@ impl Toolbox {
         Ok(())
     }
 
-    /// Asks the guards in order. `Err` is what the model is told.
-    pub(super) async fn ask_guards(&self, invocation: &Invocation) -> Result<(), String> {
-        let name = invocation.name();
+    /// Asks the guards in order. `Ok` has the time to decide if one wants approval, and `Err` what the model is told.
+    pub(super) async fn ask_guards(&self, invocation: &Invocation) -> Result<Option<Duration>, String> {
+        let refuse = |why: &str| Err(format!("The call to {} was refused: {why}", invocation.name()));
+        let mut to_decide = None;
         for guard in &self.guards {
-            match AssertUnwindSafe(guard.check(invocation.clone())).catch_unwind().await {
-                Ok(Verdict::Allow) => {}
-                Ok(Verdict::Deny(why)) => return Err(format!("The call to {name} was refused: {why}")),
-                Err(_) => return Err(format!("The call to {name} was refused: a guard failed")),
+            let time = match AssertUnwindSafe(guard.check(invocation.clone())).catch_unwind().await {
+                Ok(Verdict::Allow) => continue,
+                Ok(Verdict::Deny(why)) => return refuse(&why),
+                Ok(Verdict::Ask) => TIME_TO_DECIDE,
+                Ok(Verdict::AskWithin(time)) => time,
+                Err(_) => return refuse("a guard failed"),
+            };
+            if invocation.is_native() {
+                return refuse("it needs approval, which a harness's own tool cannot wait for");
             }
+            to_decide = Some(time.min(to_decide.unwrap_or(time)));
         }
-        Ok(())
+        Ok(to_decide.filter(|_| !invocation.is_approved()))
+    }
+
+    pub(super) async fn look_up(&self, invocation: &Invocation) -> CallOutcome {
+        let Some(HostTool { spec, tool, .. }) = self.tools.get(invocation.name()) else { return CallOutcome::Unknown };
+        let asked = AssertUnwindSafe(async { tool.look_up(invocation.clone()).await }).catch_unwind();
+        let Ok(Ok(Ok(outcome))) = tokio::time::timeout(spec.time_limit().unwrap_or(TIME_TO_LOOK_UP), asked).await
+        else {
+            tracing::warn!(tool = spec.name(), "the tool failed to say what became of an interrupted call");
+            return CallOutcome::Unknown;
+        };
+        outcome
     }
 
     pub(super) async fn run(&self, invocation: &Invocation) -> ToolOutput {

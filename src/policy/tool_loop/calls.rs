@@ -1,11 +1,13 @@
 //! The id and state of each call of a turn. This alone says whether the turn has acted.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::vocabulary::{CallId, Effect, Fingerprint, HarnessId, ToolCall};
+use crate::vocabulary::{
+    CallId, CallNote, Effect, Fingerprint, HarnessId, JournalNote, Message, Target, ToolCall, TurnRecord,
+};
 
 /// What a turn has done to the world, which decides what may follow a failure.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,13 +20,15 @@ pub(crate) enum Progress {
     NativeActions(HarnessId),
     /// An action has no result, or a harness that cannot report its actions has had the prompt.
     InDoubt,
+    /// As `InDoubt`, but the turn has been resumed since. It goes on anywhere, with read-only tools alone.
+    OnlyReads,
 }
 
 impl Progress {
     /// The progress after one more action has ended under `harness`.
     pub(crate) fn and(self, effect: Effect, harness: &HarnessId) -> Self {
         match (self, effect) {
-            (progress @ Self::InDoubt, _) | (progress, Effect::ReadOnly) => progress,
+            (progress @ (Self::InDoubt | Self::OnlyReads), _) | (progress, Effect::ReadOnly) => progress,
             (Self::NativeActions(_), _) | (_, Effect::NativeAction) => Self::NativeActions(harness.clone()),
             _ => Self::HostActions(harness.clone()),
         }
@@ -62,6 +66,8 @@ pub(crate) struct Calls {
     /// In the order that they were proposed.
     calls: Vec<Call>,
     places: HashMap<CallId, usize>,
+    /// How many numbers have been given out.
+    numbered: usize,
     /// The harness of each attempt so far.
     attempts: Vec<HarnessId>,
     /// The model steps with calls, over all attempts.
@@ -70,6 +76,18 @@ pub(crate) struct Calls {
     /// The earlier actions that this attempt has asked for again, each with the step in which it first did.
     held_back: HashMap<Fingerprint, usize>,
     may_have_acted_unseen: bool,
+    /// The turn knows of its unknown outcomes and takes no further action, so they bar no fallback.
+    has_accepted_doubt: bool,
+}
+
+/// A call of an earlier run that has no result, or only the word that its outcome is unknown.
+#[derive(Debug)]
+pub(crate) struct Unsettled {
+    pub(crate) call: ToolCall,
+    pub(crate) number: usize,
+    pub(crate) effect: Effect,
+    pub(crate) by: Arc<Target>,
+    pub(crate) may_have_started: bool,
 }
 
 /// An action that an earlier attempt completed.
@@ -81,6 +99,48 @@ pub(crate) struct EarlierAction<'a> {
 }
 
 impl Calls {
+    /// The calls of a turn that has stored these messages, and those of them that a resume must settle.
+    pub(crate) fn restore(messages: &[Message], record: &TurnRecord) -> (Self, Vec<Unsettled>) {
+        let mut this = Self { may_have_acted_unseen: record.acted_unseen, ..Self::default() };
+        let mut written = Vec::new();
+        for message in messages {
+            let ended = match message.note() {
+                Some(JournalNote::Step(step)) => {
+                    if this.attempts.last() != Some(&step.by.harness) {
+                        this.begin_attempt(step.by.harness.clone());
+                    }
+                    this.steps = step.steps;
+                    for (call, note) in message.calls().zip(&step.calls) {
+                        let state = match note.refused {
+                            true => CallState::Refused,
+                            false if record.held.contains(&call.id) => CallState::Proposed,
+                            false => CallState::Started,
+                        };
+                        this.add(call, call_digest(call), note.effect, note.number, state);
+                        written.push((call, &step.by));
+                    }
+                    continue;
+                }
+                Some(JournalNote::NotRun) => CallState::Refused,
+                Some(JournalNote::Unknown) => CallState::Unknown,
+                Some(JournalNote::Steering) | None => CallState::Done,
+            };
+            message.results().for_each(|result| this.set_state(&result.call_id, ended));
+        }
+        let unsettled = this.calls.iter().zip(written).filter_map(|(call, (written, by))| {
+            let may_have_started = match call.state {
+                CallState::Proposed => false,
+                CallState::Started => true,
+                CallState::Unknown if call.effect != Effect::ReadOnly => true,
+                _ => return None,
+            };
+            let Call { number, effect, .. } = *call;
+            Some(Unsettled { call: written.clone(), number, effect, by: by.clone(), may_have_started })
+        });
+        let unsettled = unsettled.collect();
+        (this, unsettled)
+    }
+
     pub(crate) fn begin_attempt(&mut self, harness: HarnessId) {
         self.attempts.push(harness);
         self.held_back.clear();
@@ -98,8 +158,13 @@ impl Calls {
         self.steps
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.calls.len()
+    pub(crate) fn steps(&self) -> usize {
+        self.steps
+    }
+
+    /// A number that no call has had.
+    pub(crate) fn next_number(&self) -> usize {
+        self.numbered + 1
     }
 
     pub(crate) fn contains(&self, id: &CallId) -> bool {
@@ -109,21 +174,36 @@ impl Calls {
     /// Adds a call whose id is new to the turn, and gives its number. An idempotent call that repeats an earlier
     /// attempt's has that one's number, so that its tool can tell.
     pub(crate) fn propose(&mut self, call: &ToolCall, digest: Fingerprint, effect: Effect) -> usize {
-        let (tool, attempt) = (call.name.clone(), self.attempts.len().saturating_sub(1));
+        let attempt = self.attempts.len().saturating_sub(1);
         let is_same = |call: &&Call| call.digest == digest && call.state == CallState::Done;
         let latest = (attempt > 0 && effect == Effect::Idempotent).then(|| self.calls.iter().rfind(is_same)).flatten();
-        let number = latest.filter(|it| it.attempt < attempt).map_or(self.calls.len() + 1, |it| it.number);
-        self.places.insert(call.id.clone(), self.calls.len());
-        self.calls.push(Call {
-            id: call.id.clone(),
-            number,
-            tool,
-            digest,
-            effect,
-            state: CallState::Proposed,
-            attempt,
-        });
+        let number = latest.filter(|it| it.attempt < attempt).map_or(self.next_number(), |it| it.number);
+        self.add(call, digest, effect, number, CallState::Proposed);
         number
+    }
+
+    /// Adds a call. It takes the place of an earlier one with its number whose outcome is unknown.
+    pub(crate) fn add(
+        &mut self,
+        call: &ToolCall,
+        digest: Fingerprint,
+        effect: Effect,
+        number: usize,
+        state: CallState,
+    ) {
+        if number <= self.numbered {
+            let earlier = self.calls.iter_mut().filter(|it| it.number == number && it.state == CallState::Unknown);
+            earlier.for_each(|earlier| earlier.state = CallState::Refused);
+        }
+        self.numbered = number.max(self.next_number());
+        let (id, tool, attempt) = (call.id.clone(), call.name.clone(), self.attempts.len().saturating_sub(1));
+        self.places.insert(id.clone(), self.calls.len());
+        self.calls.push(Call { id, number, tool, digest, effect, state, attempt });
+    }
+
+    pub(crate) fn note(&self, id: &CallId) -> Option<CallNote> {
+        let &Call { number, effect, state, .. } = self.calls.get(*self.places.get(id)?)?;
+        Some(CallNote { number, effect, refused: state == CallState::Refused })
     }
 
     pub(crate) fn state(&self, id: &CallId) -> Option<CallState> {
@@ -165,7 +245,22 @@ impl Calls {
         latest.any(|call| call.state == CallState::Done)
     }
 
+    /// Whether an action has ended, or may have been taken, without a known outcome.
+    pub(crate) fn has_unknown_outcome(&self) -> bool {
+        self.may_have_acted_unseen
+            || self.calls.iter().any(|call| call.state == CallState::Unknown && call.effect != Effect::ReadOnly)
+    }
+
+    /// Notes that the turn will take no further action if an outcome is unknown, and says whether one is.
+    pub(crate) fn accept_doubt(&mut self) -> bool {
+        self.has_accepted_doubt = self.has_unknown_outcome();
+        self.has_accepted_doubt
+    }
+
     pub(crate) fn progress(&self) -> Progress {
+        if self.has_accepted_doubt {
+            return Progress::OnlyReads;
+        }
         let start = if self.may_have_acted_unseen { Progress::InDoubt } else { Progress::NoAction };
         self.calls.iter().fold(start, |progress, call| match (call.state, self.attempts.get(call.attempt)) {
             (CallState::Done, Some(harness)) => progress.and(call.effect, harness),

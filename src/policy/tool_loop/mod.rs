@@ -5,5 +5,5 @@ pub(crate) mod markup;
 pub(crate) mod readings;
 mod steps;
 
-pub(crate) use calls::{CallState, Calls, Progress, call_digest};
+pub(crate) use calls::{CallState, Calls, Progress, Unsettled, call_digest};
 pub(crate) use steps::Steps;

@@ -66,13 +66,25 @@ impl Steps {
         Some(*times).filter(|times| *times >= self.detection.warn_at)
     }
 
+    /// Notes that the open step is an answer, and so no mistake.
+    pub(crate) fn answered_early(&mut self) {
+        self.open.iter_mut().for_each(|step| step.has_sound_call = true);
+    }
+
+    /// `Err` if a turn that has had this many steps with calls may have no more.
+    pub(crate) fn check_limit(steps: usize, limit: usize) -> Result<(), Failure> {
+        if steps < limit {
+            return Ok(());
+        }
+        Err(Failure::new(Reason::StepLimit, format!("no answer after {limit} model steps (failover.limits.steps)")))
+    }
+
     /// Closes the open step. `Err` if the model must not be asked again.
     pub(crate) fn close(&mut self) -> Result<(), Failure> {
         let Some(step) = self.open.take() else { return Ok(()) };
         self.bad_steps_in_a_row = if step.has_sound_call { 0 } else { self.bad_steps_in_a_row + 1 };
-        let (reason, detail) = if step.number >= self.limit {
-            (Reason::StepLimit, format!("no answer after {} model steps (failover.limits.steps)", self.limit))
-        } else if self.bad_steps_in_a_row >= MOST_BAD_STEPS {
+        Self::check_limit(step.number, self.limit)?;
+        let (reason, detail) = if self.bad_steps_in_a_row >= MOST_BAD_STEPS {
             (Reason::ToolFailures, format!("no tool call could be read in {MOST_BAD_STEPS} steps running"))
         } else if step.is_stuck && !self.repeats.is_empty() {
             let times = self.detection.stop_at;

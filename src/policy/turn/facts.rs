@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::Failover,
     policy::{KeySlot, PauseRecords, PauseUpdate, Progress, Remedy},
-    vocabulary::{Bill, Event, Failure, Fallback, HarnessId, SessionId, Tags, Target, Timestamp, TurnId},
+    vocabulary::{Bill, Event, Failure, Fallback, HarnessId, SessionId, Spend, Tags, Target, Timestamp, TurnId},
 };
 
 /// What is fixed when a turn is admitted.
@@ -31,6 +31,8 @@ pub(crate) struct TurnSetup {
     pub(crate) single_attempt: bool,
     pub(crate) accepts_discard: bool,
     pub(crate) is_cron: bool,
+    /// What its earlier runs have spent, if the turn is being resumed.
+    pub(crate) resumed: Option<Spend>,
 }
 
 impl TurnSetup {
@@ -42,6 +44,8 @@ impl TurnSetup {
 /// What the turn is to do next.
 #[derive(Debug)]
 pub(crate) enum Decision {
+    /// Settle the calls that an earlier run of the turn has left without a result.
+    FinishStep,
     /// Select the harness of this model of the chain, list its keys and read their pauses.
     Resolve(usize),
     Attempt(Box<PlannedAttempt>),
@@ -72,6 +76,8 @@ pub(crate) struct PlannedAttempt {
     /// For how long a probe keeps others away.
     pub(crate) probe_time: Duration,
     pub(crate) keeps_connection: bool,
+    /// Whether it may offer read-only tools alone.
+    pub(crate) only_reads: bool,
     /// Whether something else is untried, so that its harness need not wait for room.
     pub(crate) has_alternative: bool,
     /// The turn's tags once it has started.
@@ -81,6 +87,7 @@ pub(crate) struct PlannedAttempt {
 /// Something that has happened.
 #[derive(Debug)]
 pub(crate) enum Fact {
+    StepFinished(Box<StepReport>),
     Resolved(Box<Candidate>),
     /// These are all the records that the turn has read or written.
     Pauses(PauseRecords),
@@ -96,6 +103,16 @@ pub(crate) enum Fact {
     GaveUp(Ending),
     /// The turn was cancelled or ran out of time, or the host's code or store failed.
     Stopped(Failure),
+}
+
+/// How the settling of a resumed turn's calls went.
+#[derive(Debug, Default)]
+pub(crate) struct StepReport {
+    /// What has stopped or suspended the turn.
+    pub(crate) failure: Option<Failure>,
+    pub(crate) progress: Progress,
+    /// The reply with which a tool has ended the turn.
+    pub(crate) final_reply: Option<String>,
 }
 
 /// How an attempt went.

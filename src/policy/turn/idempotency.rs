@@ -1,40 +1,56 @@
-//! What an idempotency key makes of a request: a new turn, a retry, a replay or a refusal.
+//! What becomes of a request that has its session's lock: a new turn, a resumed one, a replay or a refusal.
 
 use std::time::Duration;
 
-use crate::{
-    policy::Progress,
-    vocabulary::{AgentRunResult, Failure, Fingerprint, Message, Reason, Receipt, Role, Timestamp, TurnId},
+use super::unfinished::{DAY, is_finished, receipt};
+use crate::vocabulary::{
+    AgentRunResult, Failure, Fingerprint, Message, OpenState, Reason, Receipt, RequestKey, Role, Timestamp, TurnId,
+    TurnRecord,
 };
-
-/// How long a receipt outlives a turn that did not act.
-pub(crate) const RECEIPT_TTL: Duration = Duration::from_secs(300);
-/// How long it outlives one that did. A turn without a deadline is taken to run this long, should its process die.
-const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// A request that has its session's lock.
 pub(crate) struct Question<'a> {
     pub(crate) turn: &'a TurnId,
     pub(crate) prompt: &'a Message,
     pub(crate) key: Option<Fingerprint>,
+    pub(crate) resumer: Option<Resumer>,
     pub(crate) arrived: Timestamp,
+    pub(crate) now: Timestamp,
     pub(crate) timeout: Option<Duration>,
     pub(crate) is_cron: bool,
     pub(crate) host_keeps_history: bool,
     pub(crate) session_is_unnamed: bool,
 }
 
+/// Who asks for the stored turn with the question's id to go on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Resumer {
+    Host,
+    Recovery,
+}
+
 pub(crate) enum Admission {
-    Run(Box<Opening>),
+    /// A new turn, which closes the session's unfinished one.
+    Begin(Box<Opening>),
+    /// The unfinished turn goes on.
+    Resume,
+    /// It still waits for a decision.
+    Wait,
+    /// It has been resumed too often, and is to be closed.
+    Abandon,
     Replay(Box<AgentRunResult>),
+    /// With the first turn's result, if that acted and finished.
+    Refuse(Failure, Option<Box<AgentRunResult>>),
 }
 
 /// What a turn's journal starts with.
 pub(crate) struct Opening {
     pub(crate) turn: TurnId,
-    /// The user's message, and in a retry the steps that the failed turn completed.
+    /// The user's message, and the steps that earlier runs completed.
     pub(crate) messages: Vec<Message>,
-    /// The failed turn that has stored `messages` already.
+    /// Whether the store has `messages` already.
+    pub(crate) is_stored: bool,
+    /// The failed turn whose stored question this one answers.
     pub(crate) retried: Option<TurnId>,
     pub(crate) clears_transcript: bool,
     pub(crate) session_is_unnamed: bool,
@@ -43,8 +59,31 @@ pub(crate) struct Opening {
 
 impl Opening {
     pub(crate) fn new(turn: TurnId, prompt: Message) -> Self {
-        let messages = vec![prompt];
-        Self { turn, messages, retried: None, clears_transcript: false, session_is_unnamed: false, reservation: None }
+        Self {
+            turn,
+            messages: vec![prompt],
+            is_stored: false,
+            retried: None,
+            clears_transcript: false,
+            session_is_unnamed: false,
+            reservation: None,
+        }
+    }
+
+    /// Goes on from the `stored` messages, which start with the record's prompt.
+    pub(crate) fn resuming(question: &Question<'_>, record: &TurnRecord, stored: Vec<Message>) -> Self {
+        let is_own = |message: &Message| record.retried.is_none() || message.question() == Some(record.question());
+        // A fragment keeps its place, by which checkpoints count, but no model is shown it.
+        let blank = |message: Message| if message.is_interrupted() { message.with_parts([]) } else { message };
+        Self {
+            turn: record.turn.clone(),
+            messages: stored.into_iter().filter(is_own).map(blank).collect(),
+            is_stored: true,
+            retried: record.retried.clone(),
+            clears_transcript: false,
+            session_is_unnamed: question.session_is_unnamed,
+            reservation: record.key.map(|key| Reservation::new(key, record.question(), record.acted, question)),
+        }
     }
 }
 
@@ -56,6 +95,15 @@ pub(crate) struct Reservation {
 }
 
 impl Reservation {
+    fn new(key: RequestKey, turn: &TurnId, acted: bool, question: &Question<'_>) -> Self {
+        let ends_by = question.arrived + question.timeout.unwrap_or(DAY);
+        Self { receipt: receipt(key, turn, acted, ends_by), ends_by }
+    }
+
+    pub(crate) fn key(&self) -> RequestKey {
+        RequestKey { key: self.receipt.key, prompt: self.receipt.prompt }
+    }
+
     pub(crate) fn receipt(&self) -> &Receipt {
         &self.receipt
     }
@@ -66,55 +114,87 @@ impl Reservation {
         !std::mem::replace(&mut self.receipt.acted, true)
     }
 
-    pub(crate) fn close(&mut self, result: &AgentRunResult, progress: &Progress, now: Timestamp) {
-        let acted = *progress != Progress::NoAction;
+    pub(crate) fn close(&mut self, result: &AgentRunResult, acted: bool, now: Timestamp) {
         // The fragment of a turn that was cut off is never replayed as its answer.
-        let answered =
-            result.error.is_none() || matches!(result.stop_reason, Some(Reason::OutputLimit | Reason::Budget));
-        self.receipt.acted = acted;
-        self.receipt.expires = now + if acted { DAY } else { RECEIPT_TTL };
-        self.receipt.result = (answered && !acted).then(|| Box::new(result.clone()));
+        let result = is_finished(result).then(|| Box::new(result.clone()));
+        self.receipt = Receipt { result, ..receipt(self.key(), &self.receipt.turn, acted, now) };
     }
 }
 
-/// Applies the request's key. `earlier` is what the store has under it.
+/// `unfinished` is the session's record, and `earlier` what the store has under the request's key.
 pub(crate) fn admit(
-    question: Question<'_>,
+    question: &Question<'_>,
     history: &[Message],
+    unfinished: Option<&TurnRecord>,
     earlier: Option<Receipt>,
-) -> Result<Admission, Failure> {
+) -> Admission {
+    if let Some(resumer) = question.resumer {
+        let is_due = |record: &TurnRecord| match record.state {
+            Some(OpenState::AwaitingRetry) => record.due <= question.now,
+            state => state.is_some(),
+        };
+        return match unfinished.filter(|record| record.turn == *question.turn) {
+            Some(record) if resumer == Resumer::Host || is_due(record) => go_on(record, question.now),
+            _ => refuse("the turn has been finished or closed in the meantime"),
+        };
+    }
     let mut opening = Box::new(Opening {
         // A cron turn clears its side session before it starts.
         clears_transcript: question.is_cron,
         session_is_unnamed: question.session_is_unnamed,
-        ..Opening::new(question.turn.clone(), question.prompt.clone())
+        ..Opening::new(question.turn.clone(), question.prompt.clone().at(question.arrived))
     });
-    let Some(key) = question.key else { return Ok(Admission::Run(opening)) };
-    let prompt = digest(question.prompt);
-    if let Some(earlier) = earlier.filter(|receipt| receipt.expires > question.arrived) {
-        let refuse = |why| Err(Failure::new(Reason::Duplicate, why));
-        if earlier.prompt != prompt {
-            return refuse("this idempotency key was used for another prompt");
-        } else if earlier.acted {
-            return refuse("the turn with this idempotency key has already run an action");
-        } else if let Some(result) = earlier.result {
-            return Ok(Admission::Replay(result));
-        }
-        // The earlier turn stopped before acting. This one goes on from its messages, and stores none again.
-        let is_earlier = |message: &Message| message.question() == Some(&earlier.turn);
-        let has_question = history.iter().any(|message| message.role() == Role::User && is_earlier(message));
-        if !question.is_cron && (has_question || question.host_keeps_history) {
-            let taken = history.iter().filter(|message| is_earlier(message)).cloned();
-            let steps = taken.filter(|message| message.role() != Role::User && !message.is_interrupted());
-            opening.messages = [question.prompt.clone().in_turn(&earlier.turn)].into_iter().chain(steps).collect();
-            opening.retried = Some(earlier.turn);
-        }
+    let Some(key) = question.key else { return Admission::Begin(opening) };
+    let key = RequestKey { key, prompt: digest(question.prompt) };
+    let earlier = earlier.filter(|receipt| receipt.expires > question.arrived);
+    // The key of an open turn never expires.
+    let own_record = unfinished.filter(|record| record.state.is_some() || earlier.is_some());
+    if let Some((record, first)) = own_record.and_then(|record| Some((record, record.key?)))
+        && first.key == key.key
+    {
+        return if first == key { go_on(record, question.now) } else { refuse(ANOTHER_PROMPT) };
     }
-    let ends_by = question.arrived + question.timeout.unwrap_or(DAY);
-    let turn = opening.retried.as_ref().unwrap_or(question.turn).clone();
-    let receipt = Receipt { key, prompt, turn, acted: false, result: None, expires: ends_by + RECEIPT_TTL };
-    opening.reservation = Some(Reservation { receipt, ends_by });
-    Ok(Admission::Run(opening))
+    match earlier {
+        Some(earlier) if earlier.prompt != key.prompt => return refuse(ANOTHER_PROMPT),
+        Some(Receipt { acted: true, result, .. }) => {
+            let why = "the turn with this idempotency key has already run an action";
+            return Admission::Refuse(Failure::new(Reason::Duplicate, why), result);
+        }
+        Some(Receipt { result: Some(result), .. }) => return Admission::Replay(result),
+        Some(earlier) => take_over(&mut opening, question, history, earlier.turn),
+        None => {}
+    }
+    let turn = opening.retried.as_ref().unwrap_or(question.turn);
+    opening.reservation = Some(Reservation::new(key, turn, false, question));
+    Admission::Begin(opening)
+}
+
+const ANOTHER_PROMPT: &str = "this idempotency key was used for another prompt";
+
+fn refuse(why: &str) -> Admission {
+    Admission::Refuse(Failure::new(Reason::Duplicate, why), None)
+}
+
+fn go_on(record: &TurnRecord, now: Timestamp) -> Admission {
+    if !record.pending(now).is_empty() {
+        Admission::Wait
+    } else if record.has_resumes_left() {
+        Admission::Resume
+    } else {
+        Admission::Abandon
+    }
+}
+
+/// The `earlier` turn did not act and has no record. The new one goes on from its messages, and stores none again.
+fn take_over(opening: &mut Opening, question: &Question<'_>, history: &[Message], earlier: TurnId) {
+    let mut taken = history.iter().filter(|it| it.question() == Some(&earlier) && !it.is_interrupted()).peekable();
+    let stored_prompt = taken.next_if(|message| message.role() == Role::User).cloned();
+    let prompt =
+        stored_prompt.or_else(|| question.host_keeps_history.then(|| question.prompt.clone().in_turn(&earlier)));
+    if let Some(prompt) = prompt.filter(|_| !question.is_cron) {
+        opening.messages = [prompt].into_iter().chain(taken.cloned()).collect();
+        (opening.retried, opening.is_stored) = (Some(earlier), true);
+    }
 }
 
 fn digest(prompt: &Message) -> Fingerprint {

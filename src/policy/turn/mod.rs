@@ -10,11 +10,13 @@ mod session;
 mod state;
 #[cfg(test)]
 mod tests;
+mod unfinished;
 
 pub(crate) use candidate::Candidate;
-pub(crate) use facts::{AttemptReport, Decision, Effects, Fact, PlannedAttempt, TurnSetup};
-pub(crate) use idempotency::{Admission, Opening, Question, RECEIPT_TTL, Reservation, admit};
+pub(crate) use facts::{AttemptReport, Decision, Effects, Fact, PlannedAttempt, StepReport, TurnSetup};
+pub(crate) use idempotency::{Admission, Opening, Question, Reservation, Resumer, admit};
 pub(crate) use log::Choice;
 pub(crate) use result::{refusal, summary};
 pub(crate) use session::{SessionChange, in_own_time as session_in_own_time};
 pub(crate) use state::TurnState;
+pub(crate) use unfinished::{Closure, RECEIPT_TTL, is_finished};

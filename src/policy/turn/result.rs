@@ -5,8 +5,8 @@ use std::{ops::Add, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::vocabulary::{
-    AgentRunResult, AttemptOutcome, Dollars, Failure, Reason, SessionId, Status, Tags, TraceEntry, TurnError, TurnId,
-    Usage, millis,
+    AgentRunResult, AttemptOutcome, Blame, Dollars, Failure, OpenState, Reason, SessionId, Spend, Status, Tags,
+    TraceEntry, TurnError, TurnId, Usage, millis,
 };
 
 /// Why a turn ends short of a whole answer.
@@ -15,16 +15,23 @@ pub(crate) struct Ending {
     pub(super) reason: Reason,
     pub(super) error: TurnError,
     pub(super) retry_after: Option<Duration>,
+    pub(super) open: Option<OpenState>,
 }
 
 impl Ending {
     pub(super) fn stopped(failure: Failure) -> Self {
-        Self { reason: failure.reason, error: TurnError::Stopped(failure.detail), retry_after: None }
+        let open = match (failure.reason, failure.blame) {
+            (Reason::AwaitingApproval, _) => Some(OpenState::AwaitingApproval),
+            (_, Some(Blame::Shutdown)) => Some(OpenState::Interrupted),
+            _ => None,
+        };
+        Self { reason: failure.reason, error: TurnError::Stopped(failure.detail), retry_after: None, open }
     }
 
     /// `has_something` is whether the turn has acted, or has text for the user.
     pub(super) fn apply_to(self, result: &mut AgentRunResult, has_something: bool) {
-        result.status = if has_something { Status::Partial } else { Status::Failed };
+        result.status = if has_something || self.open.is_some() { Status::Partial } else { Status::Failed };
+        result.open = self.open;
         result.stop_reason = Some(self.reason);
         result.error = Some(self.error);
         result.retry_after_ms = self.retry_after.map(millis);
@@ -34,7 +41,7 @@ impl Ending {
 /// The result of a turn that was not admitted.
 pub(crate) fn refusal(session: SessionId, turn: TurnId, failure: Failure) -> AgentRunResult {
     let mut result = success(session, turn, Vec::new(), Tags::default());
-    Ending::stopped(failure).apply_to(&mut result, false);
+    Ending { open: None, ..Ending::stopped(failure) }.apply_to(&mut result, false);
     result
 }
 
@@ -52,6 +59,10 @@ pub(super) fn success(session: SessionId, turn: TurnId, trace: Vec<TraceEntry>, 
         stop_reason: None,
         error: None,
         retry_after_ms: None,
+        open: None,
+        pending: Vec::new(),
+        first_result: None,
+        resumed: false,
         tags,
         debug_trace: trace,
         session_id: session,
@@ -60,6 +71,15 @@ pub(super) fn success(session: SessionId, turn: TurnId, trace: Vec<TraceEntry>, 
         redacted: false,
         media: Vec::new(),
         messages: Vec::new(),
+    }
+}
+
+pub(super) fn add_earlier_runs(result: &mut AgentRunResult, earlier: Spend) {
+    result.resumed = true;
+    if earlier.steps > 0 {
+        let own = if result.token_usage == Usage::default() { Some(Dollars::default()) } else { result.cost_usd };
+        result.cost_usd = own.filter(|_| !earlier.lacks_a_price).map(|own| own + earlier.cost_usd);
+        result.token_usage = result.token_usage + earlier.usage;
     }
 }
 
@@ -80,6 +100,14 @@ fn cost(trace: &[TraceEntry]) -> Option<Dollars> {
 pub(crate) fn summary(result: &AgentRunResult, has_acted: bool) -> String {
     if result.error.is_none() {
         return "I can't take actions or see our earlier messages for now, so this answer rests on your last message alone.".into();
+    }
+    if let Some(open) = result.open {
+        return match open {
+            OpenState::Interrupted => "The request was interrupted, and will be picked up again in a moment.",
+            OpenState::AwaitingApproval => "The request is waiting for approval.",
+            OpenState::AwaitingRetry => "The assistant is too busy right now, and will come back to this request.",
+        }
+        .into();
     }
     let cause = match result.stop_reason.unwrap_or(Reason::Unknown) {
         Reason::RateLimit | Reason::Overloaded => "The assistant is too busy right now. Please try again later.",
@@ -114,7 +142,8 @@ pub(crate) fn summary(result: &AgentRunResult, has_acted: bool) -> String {
         Reason::OutputLimit => "The answer was too long, and is cut short.",
         Reason::Budget => "The request reached its spending limit and was stopped.",
         Reason::Duplicate => "This request was already received, so it was not run again.",
-        Reason::HostError | Reason::Unknown => "Something went wrong on our side. Please try again in a moment.",
+        Reason::OutcomeUnknown => return "The request was interrupted, and one of its steps may or may not have been done. Please check before you ask again.".into(),
+        Reason::AwaitingApproval | Reason::ResumeLimit | Reason::HostError | Reason::Unknown => "Something went wrong on our side. Please try again in a moment.",
     };
     if has_acted { format!("{cause} Some of the work may already have been done.") } else { cause.into() }
 }

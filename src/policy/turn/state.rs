@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     candidate::Candidate,
     decide::{Next, ProbeWait, Situation},
-    facts::{AttemptReport, Decision, Effects, Fact, PlannedAttempt, TurnSetup},
+    facts::{AttemptReport, Decision, Effects, Fact, PlannedAttempt, StepReport, TurnSetup},
     log::{Choice, Entry, Log, Try, What},
     result::{self, Ending},
     session::{self, SessionChange, StandIn},
@@ -36,6 +36,8 @@ pub(crate) struct TurnState {
     /// The turn's part in the health of each model that it has asked.
     visits: Vec<(PauseKey, Visit)>,
     probe_wait: Option<ProbeWait>,
+    /// The turn has been resumed, and has yet to settle the calls that it was left with.
+    has_open_step: bool,
     running: Option<Running>,
     log: Log,
     progress: Progress,
@@ -66,6 +68,7 @@ impl TurnState {
     pub(crate) fn new(setup: TurnSetup, session: SessionState, visitor: Visitor, now: Timestamp) -> Self {
         Self {
             session: session::in_own_time(session, &setup.settings, now),
+            has_open_step: setup.resumed.is_some(),
             setup,
             candidates: Vec::with_capacity(1),
             health: Health::new(visitor),
@@ -84,6 +87,8 @@ impl TurnState {
     pub(crate) fn next(&self, now: Timestamp) -> Decision {
         if self.ending.is_some() || matches!(self.reply, Some(Reply::Answer(_))) {
             return Decision::Done;
+        } else if self.has_open_step {
+            return Decision::FinishStep;
         }
         let situation = Situation {
             setup: &self.setup,
@@ -115,7 +120,11 @@ impl TurnState {
         if let Some(Reply::Answer(text) | Reply::Fragment(text)) = &self.reply {
             result.final_response.clone_from(text);
         }
-        if let Some(ending) = self.ending.clone() {
+        if let Some(earlier) = self.setup.resumed {
+            result::add_earlier_runs(&mut result, earlier);
+        }
+        let in_doubt = || Ending::stopped(Failure::new(Reason::OutcomeUnknown, "an interrupted action may have run"));
+        if let Some(ending) = self.ending.clone().or_else(|| self.only_reads().then(in_doubt)) {
             ending.apply_to(&mut result, self.reply.is_some() || self.has_acted());
         } else if self.tags.safe_mode {
             let cause = self
@@ -129,6 +138,11 @@ impl TurnState {
 
     pub(crate) fn has_acted(&self) -> bool {
         self.progress != Progress::NoAction
+    }
+
+    /// Whether an action has an unknown outcome, and the turn goes on without taking another.
+    pub(crate) fn only_reads(&self) -> bool {
+        self.progress == Progress::OnlyReads
     }
 
     /// Text that the user has seen and the journal lacks.
@@ -162,6 +176,7 @@ impl TurnState {
             key: candidate.keys[choice.key].clone(),
             probe_time: candidate.time_to_output.min(longest_probe(settings)),
             keeps_connection: candidate.keeps_connection,
+            only_reads: self.only_reads(),
             has_alternative: is_untried_further
                 && !self.setup.single_attempt
                 && self.log.of(choice.candidate).all(|entry| entry.what != What::Deferred && entry.tried().is_none()),
@@ -205,6 +220,11 @@ impl TurnState {
     pub(crate) fn apply(&mut self, fact: Fact, now: Timestamp) -> Effects {
         let mut effects = Effects::default();
         match fact {
+            Fact::StepFinished(report) => {
+                let StepReport { failure, progress, final_reply } = *report;
+                (self.has_open_step, self.progress) = (false, progress);
+                (self.ending, self.reply) = (failure.map(Ending::stopped), final_reply.map(Reply::Answer));
+            }
             Fact::Resolved(candidate) => self.candidates.push(*candidate),
             // A health check tries its model whatever is paused.
             Fact::Pauses(_) if self.setup.single_attempt => {}
@@ -259,6 +279,8 @@ impl TurnState {
     fn end(&mut self, mut report: AttemptReport, now: Timestamp, effects: &mut Effects) {
         let Some(running) = self.running.take() else { return };
         let choice = &running.choice;
+        // The model has done its part in an attempt that ends to wait for a person.
+        let suspension = report.failure.take_if(|failure| failure.reason == Reason::AwaitingApproval);
         let tried = report.failure.as_ref().map(|failure| self.read_failure(failure, choice, report.remedy));
         self.progress = std::mem::take(&mut report.progress);
         effects.pauses = self.pause_update(&running, &report, tried, now);
@@ -298,8 +320,8 @@ impl TurnState {
                 self.log.push(entry(What::Tried(tried), failure), &self.candidates[choice.candidate]);
             }
             cut_short => {
-                self.reply = Some(Reply::Answer(report.text));
-                self.ending = cut_short.map(|(failure, _)| Ending::stopped(failure));
+                self.reply = suspension.is_none().then_some(Reply::Answer(report.text));
+                self.ending = cut_short.map(|(failure, _)| failure).or(suspension).map(Ending::stopped);
                 self.remember_answer(choice, now, effects);
             }
         }
@@ -318,7 +340,7 @@ impl TurnState {
         let is_own_fault = match blame {
             Blame::Harness | Blame::HarnessOrProvider => true,
             Blame::Provider => matches!(failure.reason, Reason::Auth | Reason::Billing),
-            Blame::Request | Blame::Host | Blame::FullPool | Blame::OldToken => false,
+            Blame::Request | Blame::Host | Blame::Shutdown | Blame::FullPool | Blame::OldToken => false,
         };
         let is_tier_one = is_own_fault && selection.is_bound() && choice.harness == selection.harness;
         Try { key: choice.key, kind: choice.kind, blame, is_tier_one, remedy }

@@ -51,6 +51,7 @@ impl Bench {
             single_attempt: false,
             accepts_discard: false,
             is_cron: false,
+            resumed: None,
         };
         let state = TurnState::new(setup, SessionState::default(), Visitor::of(&SessionKey::from("s")), now);
         let candidates = keys.iter().enumerate().map(candidate).collect();

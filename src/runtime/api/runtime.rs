@@ -83,14 +83,26 @@ impl Runtime {
         Ok(Turn::new(events, queued.stop(), tokio::spawn(queued.run())))
     }
 
-    /// Refuses new turns, gives those under way `grace` to finish, cancels the rest, and disposes
-    /// of every harness.
+    /// Cancels every turn that this runtime is running or holding, and counts them. None is left open.
+    pub fn cancel_turns(&self) -> usize {
+        self.core.queues.cancel_all()
+    }
+
+    /// Refuses new turns, gives those under way `grace` to finish, leaves the rest open for another gateway, and
+    /// disposes of every harness.
+    ///
+    /// On a durable store no tool starts in the second half of `grace`, so that running ones can finish. A turn
+    /// that is left open ends here as `cancelled`, and [says so](AgentRunResult::open).
     pub async fn shutdown(&self, grace: Duration) {
-        let Core { queues, chores, snapshot, .. } = &*self.core;
+        let Core { queues, chores, snapshot, store, .. } = &*self.core;
         queues.close();
-        if timeout(grace, queues.drained()).await.is_err() {
-            queues.cancel_all();
-            let _ = timeout(STOP_LIMIT, queues.drained()).await;
+        let undisturbed = if store.is_durable() { grace / 2 } else { grace };
+        if timeout(undisturbed, queues.drained()).await.is_err() {
+            queues.drain();
+            if timeout(grace - undisturbed, queues.drained()).await.is_err() {
+                queues.hand_over();
+                let _ = timeout(STOP_LIMIT, queues.drained()).await;
+            }
         }
         let _ = timeout(STOP_LIMIT, self.core.evictions.finish()).await;
         for (_, registered) in snapshot.load().registry.iter() {

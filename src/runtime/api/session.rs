@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::{Runtime, session_edit::SessionEdit};
 use crate::{
     harness::{STORE_TIMEOUT, within},
-    host::{Query, StoreError},
-    policy::{binds, in_own_time, reunite_retries, session_in_own_time},
+    host::{Page, Query, StoreError},
+    policy::{Closure, binds, in_own_time, reunite_retries, session_in_own_time},
     runtime::{
         Error, TurnRequest,
         eviction::reset_harnesses,
@@ -36,9 +36,19 @@ use crate::{
 /// ```
 #[derive(Debug, Clone)]
 pub struct Session {
-    runtime: Runtime,
-    key: SessionKey,
+    pub(super) runtime: Runtime,
+    pub(super) key: SessionKey,
     agent: Option<AgentId>,
+}
+
+/// A run of a transcript's messages, from [`Session::page`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct HistoryPage {
+    /// The messages, oldest first.
+    pub messages: Vec<Message>,
+    /// How many messages come before them. Unless it is 0, pass it as `before` for the next older page.
+    pub start: usize,
 }
 
 /// Where a session's next turn would go, and why.
@@ -104,12 +114,25 @@ impl Session {
         Ok(Arc::unwrap_or_clone(messages))
     }
 
+    /// The last `most` messages before the place `before`, or of the whole transcript, in the order that they were stored.
+    pub async fn page(&self, before: Option<usize>, most: usize) -> Result<HistoryPage, Error> {
+        let page = Page { before: before.unwrap_or(usize::MAX), most };
+        let read =
+            self.runtime.core.store.read(&self.key, Query { messages: true, page: Some(page), ..Query::default() });
+        let stored = within(STORE_TIMEOUT, read).await?;
+        // A store may give more than it was asked for.
+        let places = page.places(stored.skipped + stored.messages.len());
+        let start = places.start.max(stored.skipped);
+        let messages = stored.messages.get(start - stored.skipped..places.end.saturating_sub(stored.skipped));
+        Ok(HistoryPage { messages: messages.unwrap_or_default().to_vec(), start })
+    }
+
     /// Adds messages to the transcript.
     pub async fn append(&self, messages: &[Message]) -> Result<(), Error> {
         self.edit(false, messages, |_| ()).await
     }
 
-    /// Replaces the transcript.
+    /// Replaces the transcript, which closes an unfinished turn.
     pub async fn import(&self, messages: &[Message]) -> Result<(), Error> {
         self.edit(true, messages, |state| state.context.forget_transcript()).await
     }
@@ -142,6 +165,7 @@ impl Session {
     }
 
     /// Cancels the turns that this runtime is running or holding for the session, and counts them.
+    /// [`cancel_everywhere`](Self::cancel_everywhere) also reaches other processes.
     pub fn cancel(&self) -> usize {
         let queues = &self.runtime.core.queues;
         queues.cancel(&self.key) + queues.cancel(&self.key.cron_lane())
@@ -209,26 +233,23 @@ impl Session {
     async fn edit(&self, clear: bool, append: &[Message], change: impl FnOnce(&mut SessionState)) -> Result<(), Error> {
         let snapshot = self.runtime.core.snapshot.load_full();
         let append: Vec<_> = append.iter().map(|message| message.clone().scrubbed(&snapshot.scrubber)).collect();
-        let mut edit = SessionEdit::take(&self.runtime.core, &self.key).await?;
-        let edited = async {
-            let mut state = edit.state().await?;
-            change(&mut state);
-            edit.write(clear, &append, &state).await
+        let change = |state: &mut SessionState| {
+            change(state);
+            let now = self.runtime.core.clock.synchronized().now();
+            Ok(state.unfinished.take_if(|_| clear).map_or_else(Closure::default, |mut record| record.give_up(now)))
         };
-        let edited = edited.await;
-        edit.release().await;
-        Ok(edited?)
+        SessionEdit::take(&self.runtime.core, &self.key).await?.change_transcript(clear, &append, change).await
     }
 
     /// Keeps the session until the harnesses are done, or the next turn could meet what they still remember.
-    async fn forget(&self, key: &SessionKey) -> Result<(), Error> {
+    pub(super) async fn forget(&self, key: &SessionKey) -> Result<(), Error> {
         let mut edit = SessionEdit::take(&self.runtime.core, key).await?;
         let cleared = async {
-            let state = match edit.state().await {
+            let mut state = match edit.state().await {
                 Err(StoreError::Damaged(_)) => SessionState::default(),
                 state => state?,
             };
-            edit.erase().await?;
+            edit.erase(&mut state).await?;
             reset_harnesses(&self.runtime.core.snapshot.load_full(), key, &state).await;
             Ok(())
         };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     harness::{STORE_TIMEOUT, Stop, release, within},
     host::{Query, SessionLock, StoreError, Write},
+    policy::Closure,
     runtime::{
         Error,
         core::Core,
@@ -37,17 +38,45 @@ impl<'a> SessionEdit<'a> {
         Ok(within(STORE_TIMEOUT, self.core.store.read(self.key, Query::default())).await?.state)
     }
 
-    pub(super) async fn write(
-        &mut self,
-        clear: bool,
-        append: &[Message],
-        state: &SessionState,
-    ) -> Result<(), StoreError> {
-        self.send(Write { clear, append, state: Some(state), ..Write::default() }).await
+    /// Stores what `change` makes of the state, with what it closes, and frees the session.
+    pub(super) async fn change(
+        self,
+        change: impl FnOnce(&mut SessionState) -> Result<Closure, Error>,
+    ) -> Result<(), Error> {
+        self.change_transcript(false, &[], change).await
     }
 
-    pub(super) async fn erase(&mut self) -> Result<(), StoreError> {
-        self.send(Write { clear: true, erase: true, state: Some(&SessionState::default()), ..Write::default() }).await
+    /// As [`change`](Self::change), and adds messages, after clearing the transcript if asked to.
+    pub(super) async fn change_transcript(
+        mut self,
+        clear: bool,
+        append: &[Message],
+        change: impl FnOnce(&mut SessionState) -> Result<Closure, Error>,
+    ) -> Result<(), Error> {
+        let changed = async {
+            let before = self.state().await?;
+            let mut state = before.clone();
+            let Closure { append: closing, receipt } = change(&mut state)?;
+            if state == before && !clear && append.is_empty() {
+                return Ok(());
+            }
+            let append = if clear { append } else { &[&closing, append].concat() };
+            Ok(self
+                .send(Write { clear, append, state: Some(&state), receipt: receipt.as_ref(), ..Write::default() })
+                .await?)
+        };
+        let changed = changed.await;
+        self.release().await;
+        changed
+    }
+
+    /// Erases the session, whose state was `last`.
+    pub(super) async fn erase(&mut self, last: &mut SessionState) -> Result<(), StoreError> {
+        let now = self.core.clock.synchronized().now();
+        let receipt = last.unfinished.as_mut().and_then(|record| record.give_up(now).receipt);
+        let empty = SessionState::default();
+        let (state, receipt) = (Some(&empty), receipt.as_ref());
+        self.send(Write { clear: true, erase: true, state, receipt, ..Write::default() }).await
     }
 
     async fn send(&mut self, write: Write<'_>) -> Result<(), StoreError> {

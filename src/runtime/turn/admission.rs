@@ -1,104 +1,186 @@
-//! Takes a turn's session, and reads it.
+//! Decides what a request that has its session's lock is to be, and readies its turn.
 
-use std::{convert::Infallible, ops::Range, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use tokio::time::sleep;
-
-use super::request::ResolvedRequest;
+use super::{
+    reading::{read_history, read_session, read_turn},
+    request::ResolvedRequest,
+    stored_request::StoredRequest,
+};
 use crate::{
-    harness::{STORE_TIMEOUT, within},
-    host::{Query, ReadFrom, SessionLock, StoreError, StoredSession},
-    policy::{History, RECEIPT_TTL},
-    runtime::{core::Core, queue::Ticket},
-    vocabulary::{Fingerprint, Receipt},
+    harness::{STORE_TIMEOUT, Stop, within},
+    host::{SessionLock, StoreError, StoredSession, Write},
+    policy::{self, Admission, Closure, History, Opening, Question},
+    runtime::core::Core,
+    vocabulary::{
+        AgentRunResult, Answer, Clock, Failure, JournalNote, Media, Message, Reason, Receipt, SessionState, Spend,
+        Timestamp, TurnRecord,
+    },
 };
 
-/// How long a keyed turn waits before it first reads its receipt, and then between readings.
-const FIRST_LOOK: Duration = Duration::from_secs(1);
-const NEXT_LOOK: Duration = Duration::from_secs(RECEIPT_TTL.as_secs() / 5);
-
-/// Waits behind this process's turns, and then behind other processes'.
-///
-/// With the lock comes the receipt under the turn's key, as last seen while waiting.
-pub(super) async fn take_session(
-    core: &Core,
-    request: &ResolvedRequest,
-    ticket: &mut Ticket,
-) -> Result<(Box<dyn SessionLock>, Option<Receipt>), StoreError> {
-    let lock = async {
-        ticket.wait().await;
-        core.store.lock(request.policy().session()).await
-    };
-    let mut seen = None;
-    let lock = match request.idempotency_key {
-        None => lock.await,
-        Some(key) => tokio::select! {
-            biased;
-            lock = lock => lock,
-            Err(error) = Box::pin(watch_receipt(core, request, key, &mut seen)) => Err(error),
-        },
-    }?;
-    Ok((lock, seen))
+pub(super) enum Admitted {
+    Run(Box<Start>),
+    /// The first result under the request's key.
+    Replay(Box<AgentRunResult>),
+    /// Nothing is to run, and this says why.
+    Told {
+        result: Box<AgentRunResult>,
+        has_acted: bool,
+    },
 }
 
-/// A repeat can wait behind other turns until the store has let its receipt go, and would then look new.
-async fn watch_receipt(
-    core: &Core,
-    request: &ResolvedRequest,
-    key: Fingerprint,
-    seen: &mut Option<Receipt>,
-) -> Result<Infallible, StoreError> {
-    sleep(FIRST_LOOK).await;
-    loop {
-        let read = core.store.read(request.policy().session(), Query { receipt: Some(key), ..Query::default() });
-        if let Some(receipt) = within(STORE_TIMEOUT, read).await?.receipt {
-            *seen = Some(receipt);
+/// What a turn starts from.
+pub(super) struct Start {
+    pub(super) opening: Opening,
+    pub(super) history: History,
+    pub(super) session: SessionState,
+    pub(super) earlier: Option<EarlierRuns>,
+}
+
+/// What a resumed turn has from before.
+pub(super) struct EarlierRuns {
+    pub(super) spend: Spend,
+    /// The files that no result has given the user yet.
+    pub(super) undelivered: Vec<Media>,
+}
+
+pub(super) struct Admitter<'a> {
+    pub(super) core: &'a Core,
+    pub(super) stop: &'a Stop,
+    pub(super) lock: &'a mut dyn SessionLock,
+    pub(super) clock: Clock,
+    pub(super) arrived: Timestamp,
+}
+
+impl Admitter<'_> {
+    /// `seen` is the receipt as it was while the request waited. A resumed turn's request is changed to be that turn's.
+    pub(super) async fn admit(
+        &mut self,
+        request: &mut Arc<ResolvedRequest>,
+        seen: Option<Receipt>,
+    ) -> Result<Admitted, Failure> {
+        loop {
+            let stored = self.stop.guard(read_session(self.core, request, request.idempotency_key)).await??;
+            self.stop.check()?;
+            let StoredSession { state: mut session, messages, skipped, receipt } = stored;
+            let (history, receipt) = (History { base: skipped, messages }, receipt.or_else(|| seen.clone()));
+            let record = session.unfinished.take();
+            let admission = policy::admit(&self.question(request), &history.messages, record.as_deref(), receipt);
+            return match (admission, record) {
+                (Admission::Replay(result), _) => Ok(Admitted::Replay(result)),
+                (Admission::Refuse(failure, first_result), _) => {
+                    let result = Box::new(AgentRunResult { first_result, ..request.refusal(failure) });
+                    Ok(Admitted::Told { result, has_acted: false })
+                }
+                (Admission::Begin(opening), None) => {
+                    Ok(Admitted::Run(Box::new(Start { opening: *opening, history, session, earlier: None })))
+                }
+                (Admission::Resume, Some(record)) => Box::pin(self.resume(request, record, history, session)).await,
+                (Admission::Wait, Some(record)) => {
+                    let result = Box::new(record.still_waiting(request.policy().session().id(), self.clock.now()));
+                    Ok(Admitted::Told { result, has_acted: record.acted })
+                }
+                (Admission::Abandon, Some(mut record)) if request.original.resumes.is_some() => {
+                    Box::pin(self.close(request, &mut record, &session)).await?;
+                    let result = Box::new(record.abandoned(request.policy().session().id(), None));
+                    Ok(Admitted::Told { result, has_acted: record.acted })
+                }
+                // Once the unfinished turn is closed, the session is read again and has no record.
+                (Admission::Begin(_) | Admission::Abandon, Some(mut record)) => {
+                    Box::pin(self.close(request, &mut record, &session)).await?;
+                    continue;
+                }
+                (Admission::Resume | Admission::Wait | Admission::Abandon, None) => {
+                    Err(Failure::new(Reason::HostError, "the turn's record is gone"))
+                }
+            };
         }
-        sleep(NEXT_LOOK).await;
     }
-}
 
-/// The session, with the history that this request's model is to see, from its checkpoint on.
-pub(super) async fn read_session(
-    core: &Core,
-    request: &ResolvedRequest,
-    receipt: Option<Fingerprint>,
-) -> Result<StoredSession, StoreError> {
-    let stored = read(core, request, receipt, ReadFrom::Checkpoint).await?;
-    // A retry goes on from the messages of the turn that failed, wherever they are.
-    match &stored.receipt {
-        Some(earlier) if stored.skipped > 0 && !earlier.acted && earlier.result.is_none() => {
-            read(core, request, receipt, ReadFrom::Start).await
+    fn question<'r>(&self, request: &'r ResolvedRequest) -> Question<'r> {
+        Question {
+            turn: request.policy().turn_id(),
+            prompt: &request.prompt,
+            key: request.idempotency_key,
+            resumer: request.original.resumes.as_ref().map(|(_, by)| *by),
+            arrived: self.arrived,
+            now: self.clock.now(),
+            timeout: request.timeout,
+            is_cron: request.is_cron(),
+            host_keeps_history: request.supplied_history.is_some(),
+            session_is_unnamed: request.unnamed,
         }
-        _ => Ok(stored),
+    }
+
+    /// Closes the unfinished turn for good. `session` is without its record.
+    async fn close(
+        &mut self,
+        request: &ResolvedRequest,
+        record: &mut TurnRecord,
+        session: &SessionState,
+    ) -> Result<(), StoreError> {
+        let (now, state) = (self.clock.now(), Some(session));
+        let Closure { append, receipt } = record.give_up(now);
+        let (append, receipt, unnamed) = (&*append, receipt.as_ref(), request.unnamed);
+        within(STORE_TIMEOUT, self.lock.write(Write { append, state, receipt, now, unnamed, ..Write::default() })).await
+    }
+
+    async fn resume(
+        &self,
+        request: &mut Arc<ResolvedRequest>,
+        record: Box<TurnRecord>,
+        mut history: History,
+        mut session: SessionState,
+    ) -> Result<Admitted, Failure> {
+        let stored = StoredRequest::of(&record)?;
+        self.check_parts(request, &record, &stored)?;
+        let key = request.policy().session();
+        let own = self.stop.guard(read_turn(self.core, key, record.question())).await??;
+        let request = Arc::make_mut(request);
+        stored.confine(request, &record);
+        // A retry's messages stay in the history, since other turns may lie between them.
+        if record.retried.is_none() && request.supplied_history.is_none() {
+            Arc::make_mut(&mut history.messages).truncate(own.base.saturating_sub(history.base));
+            history.base = if request.is_cron() { 0 } else { history.base.min(own.base) };
+        } else if history.base > 0 {
+            history = self.stop.guard(read_history(self.core, request, 0..usize::MAX)).await??;
+        }
+        let opening = Opening::resuming(&self.question(request), &record, Arc::unwrap_or_clone(own.messages));
+        request.prompt = opening.messages.first().cloned().unwrap_or_else(|| request.prompt.clone());
+        let earlier = Some(EarlierRuns::of(&record, &opening.messages));
+        session.unfinished = Some(record);
+        Ok(Admitted::Run(Box::new(Start { opening, history, session, earlier })))
+    }
+
+    /// `Err` if this runtime lacks something that the turn needs. The turn then stays as it is.
+    fn check_parts(
+        &self,
+        request: &ResolvedRequest,
+        record: &TurnRecord,
+        stored: &StoredRequest,
+    ) -> Result<(), Failure> {
+        let has_tool = |name: &str| self.core.hooks.toolbox.catalog.names().any(|known| known == name);
+        let mut approved = record.approvals.iter().filter(|it| it.answer == Some(Answer::Approved));
+        let lack = match approved.find(|it| record.held.contains(&it.call) && !has_tool(&it.pending.name)) {
+            Some(approval) => format!("its approved call needs the tool {}, which is not here", approval.pending.name),
+            // Without it, guards and the credential source would take the turn for nobody's.
+            None if stored.had_context && request.context.host_value.is_none() => {
+                "its request had a context, which must be given again: see `RuntimeBuilder::on_resume`".into()
+            }
+            None => return Ok(()),
+        };
+        Err(Failure::new(Reason::HostError, format!("the turn was not resumed: {lack}")))
     }
 }
 
-/// At least these places of the transcript, and none after them.
-pub(super) async fn read_history(
-    core: &Core,
-    request: &ResolvedRequest,
-    Range { start, end }: Range<usize>,
-) -> Result<History, StoreError> {
-    let StoredSession { mut messages, skipped, .. } = read(core, request, None, ReadFrom::Place(start)).await?;
-    if let Some(wanted) = messages.get(..end.saturating_sub(skipped)).filter(|wanted| wanted.len() < messages.len()) {
-        messages = Arc::new(wanted.to_vec());
+impl EarlierRuns {
+    fn of(record: &TurnRecord, messages: &[Message]) -> Self {
+        let noted = messages.iter().rev().find_map(|message| match message.note()? {
+            JournalNote::Step(step) => Some(step.spend),
+            _ => None,
+        });
+        let spend = noted.filter(|noted| noted.steps > record.reported.spend.steps).unwrap_or(record.reported.spend);
+        let results = messages.iter().skip(record.reported.messages).flat_map(Message::results);
+        Self { spend, undelivered: results.flat_map(|result| result.media.iter().cloned()).collect() }
     }
-    Ok(History { base: skipped, messages })
-}
-
-async fn read(
-    core: &Core,
-    request: &ResolvedRequest,
-    receipt: Option<Fingerprint>,
-    from: ReadFrom,
-) -> Result<StoredSession, StoreError> {
-    let query = Query { messages: request.supplied_history.is_none() && !request.is_cron(), receipt, from, page: None };
-    let mut stored = within(STORE_TIMEOUT, core.store.read(request.policy().session(), query)).await?;
-    if !query.messages {
-        (stored.messages, stored.skipped) = (request.supplied_history.clone().unwrap_or_default(), 0);
-    } else if stored.skipped > from.place(&stored.state) {
-        return Err(StoreError::Damaged("it left out messages that were asked for".into()));
-    }
-    Ok(stored)
 }

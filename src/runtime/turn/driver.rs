@@ -9,11 +9,11 @@ use crate::{
     config::Route,
     host::Verdict,
     policy::{
-        AttemptReport, Decision, Effects, Fact, PauseChange, PauseUpdate, PlannedAttempt, SessionChange, TurnSetup,
-        TurnState,
+        AttemptReport, Decision, Effects, Fact, PauseChange, PauseUpdate, PlannedAttempt, SessionChange, StepReport,
+        TurnSetup, TurnState,
     },
     runtime::{core::Core, snapshot::Chain},
-    vocabulary::{Event, Failure, NativePin, Reason, SessionState, Timestamp, Visitor},
+    vocabulary::{Event, Failure, NativePin, Reason, SessionState, Spend, Timestamp, Visitor},
 };
 
 /// What differs between a live turn and a dry run.
@@ -33,6 +33,9 @@ pub(super) trait Backend {
         probe: Option<&Probe>,
         pauses: &mut SharedPauses<'_>,
     ) -> AttemptReport;
+
+    /// Settles the calls that an earlier run of the turn has left.
+    async fn finish_step(&mut self) -> StepReport;
 
     fn change_session(&mut self, change: SessionChange);
 
@@ -68,6 +71,7 @@ impl<'a, B: Backend> Driver<'a, B> {
         request: &'a ResolvedRequest,
         session: SessionState,
         arrived: Timestamp,
+        resumed: Option<Spend>,
         pauses: SharedPauses<'a>,
         backend: B,
     ) -> Self {
@@ -87,6 +91,7 @@ impl<'a, B: Backend> Driver<'a, B> {
             single_attempt: request.original.single_attempt,
             accepts_discard: request.original.accepts_discard,
             is_cron: request.is_cron(),
+            resumed,
         };
         let (pin, visitor) = (session.pin.clone(), Visitor::of(policy.session()));
         let state = TurnState::new(setup, session, visitor, backend.now());
@@ -98,6 +103,7 @@ impl<'a, B: Backend> Driver<'a, B> {
             let step = match self.state.next(self.backend.now()) {
                 Decision::Done => return,
                 Decision::Record(fact) => Ok(fact),
+                Decision::FinishStep => Ok(Fact::StepFinished(Box::new(Box::pin(self.backend.finish_step()).await))),
                 Decision::Resolve(index) => self.resolve(index).await,
                 Decision::Attempt(attempt) => self.attempt(attempt).await,
                 Decision::AwaitProbe { key, claim, wait } => {
@@ -132,9 +138,10 @@ impl<'a, B: Backend> Driver<'a, B> {
     }
 
     async fn resolve(&mut self, index: usize) -> Result<Fact, Failure> {
-        let Self { core, request, chain, pin, pauses, backend, .. } = self;
+        let Self { core, request, chain, pin, pauses, backend, state, .. } = self;
         let resolve = async {
-            let candidate = AssertUnwindSafe(resolve::candidate(core, request, &chain[index], pin.as_ref()));
+            let candidate = resolve::candidate(core, request, &chain[index], pin.as_ref(), state.only_reads());
+            let candidate = AssertUnwindSafe(candidate);
             let panicked =
                 || Failure::new(Reason::HostError, "the credential source or a harness panicked in selection");
             let candidate = candidate.catch_unwind().await.map_err(|_| panicked())??;
@@ -178,6 +185,7 @@ impl<'a, B: Backend> Driver<'a, B> {
             match review.catch_unwind().await {
                 Ok(Verdict::Allow) => {}
                 Ok(Verdict::Deny(why)) => return Some(self.request.snapshot.scrubber.strict().scrub(&why).into()),
+                Ok(Verdict::Ask | Verdict::AskWithin(_)) => return Some("a fallback cannot wait for approval".into()),
                 Err(_) => return Some("a fallback guard panicked".into()),
             }
         }

@@ -5,7 +5,7 @@ use std::{cell::LazyCell, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{admission::read_history, request::ResolvedRequest};
+use super::{reading::read_history, request::ResolvedRequest};
 use crate::{
     config::Route,
     harness::{Fit, Fitted, SharedTurn},

@@ -10,24 +10,26 @@ use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::mpsc;
 
 use super::{
-    admission::{read_session, take_session},
+    admission::{Admitted, Admitter, Start},
     driver::Driver,
     fitter::Fitter,
     live::Live,
     pauses::SharedPauses,
+    reading::take_session,
     request::ResolvedRequest,
     summaries::Summaries,
 };
 use crate::{
-    harness::{EventSink, Journal, MediaQueue, SharedTurn, Stop, release, spans},
-    plan::Trigger,
-    policy::{self, Admission, Fact, History, Question, TurnState, Views},
+    harness::{EventSink, Journal, MediaQueue, Meter, SharedTurn, Stop, release, spans},
+    policy::{self, Fact, TurnState, Views},
     runtime::{
         Error, TurnRequest,
         core::Core,
         queue::{Purpose, Ticket},
     },
-    vocabulary::{AgentRunResult, Clock, Event, Failure, Message, Reason, Receipt, SessionState, Status, Timestamp},
+    vocabulary::{
+        AgentRunResult, Clock, Event, Failure, Message, OpenState, Reason, SessionState, Spend, Status, Timestamp,
+    },
 };
 
 /// How long a session stays locked for a harness that is still stopping its child.
@@ -52,12 +54,12 @@ impl QueuedTurn {
         stream: Option<mpsc::Sender<Event>>,
     ) -> Result<Self, Error> {
         let request = Arc::new(ResolvedRequest::new(core.snapshot.load_full(), request)?);
-        if request.prompt.parts().is_empty() {
+        if request.prompt.parts().is_empty() && request.original.resumes.is_none() {
             return Err(Error::InvalidRequest("the prompt is empty".into()));
         }
         let policy = request.policy();
         let stop = Arc::new(Stop::new(request.timeout.map(|timeout| request.context.arrived + timeout)));
-        let purpose = if policy.trigger == Trigger::Subagent { Purpose::Subagent } else { Purpose::Turn };
+        let purpose = if request.original.parent.is_some() { Purpose::Subagent } else { Purpose::Turn };
         let ticket = core.queues.join(policy.session(), &stop, policy.limits.queued_turns, purpose)?;
         let content = core.hooks.captures_content.then_some(&request.snapshot.scrubber);
         let (span, clock) = (spans::turn(policy, &request.prompt, content), core.clock.synchronized());
@@ -77,10 +79,7 @@ impl QueuedTurn {
         // Host code that panics must not leave a stream without its end.
         let result = AssertUnwindSafe(self.admit_and_run()).catch_unwind().await;
         let result = result.unwrap_or_else(|_| Err(Failure::new(Reason::HostError, "the host's code panicked")));
-        let result = result.unwrap_or_else(|failure| {
-            let policy = self.request.policy();
-            self.summarized(policy::refusal(policy.session().id().clone(), policy.turn_id().clone(), failure), false)
-        });
+        let result = result.unwrap_or_else(|failure| self.summarized(self.request.refusal(failure), false));
         let content = self.core.hooks.captures_content.then_some(&self.request.snapshot.scrubber);
         spans::turn_ended(&self.span, &result, content);
         if self.core.observers.is_empty() {
@@ -94,14 +93,20 @@ impl QueuedTurn {
     /// `Err` if the turn was not admitted.
     async fn admit_and_run(&mut self) -> Result<AgentRunResult, Failure> {
         self.stop.check()?;
-        let (lock, seen) = self.stop.guard(take_session(&self.core, &self.request, &mut self.ticket)).await??;
+        let (mut lock, seen) = self.stop.guard(take_session(&self.core, &self.request, &mut self.ticket)).await??;
         // A turn that the new configuration would refuse runs as it was accepted.
         let _ = self.request.follow(&self.core.snapshot.load());
-        let (opening, history, session) = match self.admit(seen).await {
-            Ok((Admission::Run(opening), history, session)) => (opening, history, session),
-            Ok((Admission::Replay(result), ..)) => {
+        let (core, stop, clock, arrived) = (&*self.core, &*self.stop, self.clock, self.arrived);
+        let admitted = Admitter { core, stop, lock: &mut *lock, clock, arrived }.admit(&mut self.request, seen).await;
+        let Start { opening, history, session, earlier } = match admitted {
+            Ok(Admitted::Run(start)) => *start,
+            Ok(Admitted::Replay(result)) => {
                 release(lock).await;
                 return Ok(Box::pin(self.replay(*result)).await);
+            }
+            Ok(Admitted::Told { result, has_acted }) => {
+                release(lock).await;
+                return Ok(self.summarized(*result, has_acted));
             }
             Err(failure) => {
                 release(lock).await;
@@ -110,79 +115,81 @@ impl QueuedTurn {
         };
         let memory = if self.request.is_cron() { Default::default() } else { session.context.clone() };
         let views = Views::new(history, opening.retried.clone(), memory);
+        let spend = earlier.as_ref().map(|earlier| earlier.spend);
         let turn = Arc::new(SharedTurn {
             context: self.request.context.clone(),
             hooks: self.core.hooks.clone(),
             stop: self.stop.clone(),
             events: self.events(),
             media: MediaQueue::default(),
-            meter: Arc::default(),
-            journal: Journal::new(lock, *opening, session.clone(), self.clock),
+            meter: Arc::new(Meter::starting_at(spend.unwrap_or_default())),
+            journal: Journal::new(lock, opening, self.request.clone(), session.clone(), self.clock),
             scrubber: self.request.snapshot.scrubber.clone().into(),
             clock: self.clock,
             lingering: OnceLock::new(),
         });
-        Ok(self.execute(&turn, session, views).await)
+        earlier.into_iter().for_each(|earlier| turn.media.hold(earlier.undelivered));
+        Ok(self.execute(&turn, session, views, spend).await)
     }
 
-    async fn admit(&self, seen: Option<Receipt>) -> Result<(Admission, History, SessionState), Failure> {
-        let request = &self.request;
-        let stored = self.stop.guard(read_session(&self.core, request, request.idempotency_key)).await??;
-        self.stop.check()?;
-        let question = Question {
-            turn: request.policy().turn_id(),
-            prompt: &request.prompt,
-            key: request.idempotency_key,
-            arrived: self.arrived,
-            timeout: request.timeout,
-            is_cron: request.is_cron(),
-            host_keeps_history: request.supplied_history.is_some(),
-            session_is_unnamed: request.unnamed,
-        };
-        let admission = policy::admit(question, &stored.messages, stored.receipt.or(seen))?;
-        Ok((admission, History { base: stored.skipped, messages: stored.messages }, stored.state))
-    }
-
-    async fn execute(&self, turn: &Arc<SharedTurn>, session: SessionState, views: Views) -> AgentRunResult {
-        let (core, request) = (&self.core, &self.request);
+    /// `resumed` is what earlier runs have spent, if there were any.
+    async fn execute(
+        &self,
+        turn: &Arc<SharedTurn>,
+        session: SessionState,
+        views: Views,
+        resumed: Option<Spend>,
+    ) -> AgentRunResult {
+        let (core, request, journal) = (&self.core, &self.request, &turn.journal);
+        let unsettled = resumed.map(|_| journal.resume()).unwrap_or_default();
+        self.ticket.attach(turn);
         let summaries =
             Summaries { core: core.clone(), request: request.clone(), turn: turn.clone(), span: self.span.clone() };
         let fitter = Arc::new(Fitter::new(core, request, views, Some(turn.clone()), Some(Box::new(summaries))));
         let pauses = SharedPauses::live(core, request.snapshot.config.failover());
-        let live = Live::new(core, request, turn, &self.span, fitter.clone());
-        let mut driver = Driver::new(core, request, session, self.arrived, pauses, live);
-        match turn.journal.commit().await {
+        let live = Live::new(core, request, turn, &self.span, fitter.clone(), unsettled);
+        let mut driver = Driver::new(core, request, session, self.arrived, resumed, pauses, live);
+        match journal.commit().await {
             Ok(()) => driver.drive().await,
             Err(failure) => drop(driver.state.apply(Fact::Stopped(failure), self.clock.now())),
         }
         let state = &mut driver.state;
-        if let Some(fragment) = state.fragment() {
-            turn.journal.add_step(Message::assistant(fragment).interrupted());
-        }
-        let mut result = self.result(state, turn);
-        fitter.conclude(&result);
-        turn.journal.close_reservation(&result);
-        if let Err(failure) = turn.journal.commit().await {
+        let mut result = self.close(state, turn, &fitter);
+        if let Err(failure) = journal.commit().await {
             state.apply(Fact::Stopped(failure), self.clock.now());
-            result = self.result(state, turn);
+            // What the store did take stands, and any gateway can go on from there.
+            let open = journal.is_left_open().then_some(OpenState::Interrupted);
+            let status = if open.is_some() { Status::Partial } else { state.result().status };
+            *result = self
+                .summarized(AgentRunResult { open, status, ..with_journal(state.result(), turn) }, state.has_acted());
         }
         if let Some(lingering) = turn.lingering.get() {
             lingering.close();
             let _ = Box::pin(tokio::time::timeout(LINGER_LIMIT, lingering.wait())).await;
         }
-        turn.journal.release().await;
+        journal.release().await;
         if !result.media.is_empty() {
             Box::pin(turn.media.deliver(&turn.events)).await;
+        }
+        for call in &result.pending {
+            Box::pin(turn.events.emit(Event::ApprovalNeeded(Arc::new(call.clone())))).await;
         }
         *result
     }
 
-    /// The state's result, completed from the journal.
-    fn result(&self, state: &TurnState, turn: &SharedTurn) -> Box<AgentRunResult> {
-        let messages = turn.journal.read(<[_]>::to_vec);
-        let redacted = messages.iter().any(|message| message.redacted);
-        let result = AgentRunResult { messages, redacted, media: turn.media.all(), ..state.result() };
-        Box::new(self.summarized(result, state.has_acted()))
+    /// Leaves in the journal what the turn's last write is to store, and gives the result that it stands for.
+    fn close(&self, state: &TurnState, turn: &SharedTurn, fitter: &Fitter) -> Box<AgentRunResult> {
+        let (result, journal) = (state.result(), &turn.journal);
+        if let Some(fragment) = state.fragment() {
+            journal.add_reply(Message::assistant(fragment).interrupted());
+        }
+        journal.wind_up(result.open.is_some());
+        let mut result = with_journal(result, turn);
+        fitter.conclude(&result);
+        journal.conclude(&mut result, turn.meter.spend());
+        let result = Box::new(self.summarized(result, state.has_acted()));
+        journal.close_reservation(&result);
+        result
     }
 
     /// A host that renders only events still gets the first answer.
@@ -216,4 +223,12 @@ impl QueuedTurn {
             self.stop.clone(),
         )
     }
+}
+
+/// The state's result, completed from the journal.
+fn with_journal(result: AgentRunResult, turn: &SharedTurn) -> AgentRunResult {
+    let said = |message: &&Message| !message.parts().is_empty();
+    let messages: Vec<_> = turn.journal.read(|messages| messages.iter().filter(said).cloned().collect());
+    let redacted = messages.iter().any(|message| message.redacted);
+    AgentRunResult { messages, redacted, media: turn.media.all(), ..result }
 }

@@ -16,10 +16,10 @@ use super::{
 };
 use crate::{
     config::Route,
-    harness::{AttemptSetup, Dispose, HostKey, Milestone, SharedTurn, Supervisor, spans::AttemptSpan},
+    harness::{AttemptSetup, Dispose, HostKey, Milestone, SharedTurn, Supervisor, finish_step, spans::AttemptSpan},
     host::Profile,
     plan::RuntimePlan,
-    policy::{AttemptReport, KeySource, PauseChange, PlannedAttempt, SessionChange},
+    policy::{AttemptReport, KeySource, PauseChange, PlannedAttempt, SessionChange, StepReport, Unsettled},
     runtime::core::Core,
     vocabulary::{Blame, Event, Failure, FallbackKind, HarnessId, Reason, Timestamp, Usage},
 };
@@ -33,6 +33,8 @@ pub(super) struct Live<'a> {
     turn: &'a Arc<SharedTurn>,
     span: &'a tracing::Span,
     fitter: Arc<Fitter>,
+    /// The calls that an earlier run has left.
+    unsettled: Vec<Unsettled>,
 }
 
 impl Backend for Live<'_> {
@@ -71,6 +73,10 @@ impl Backend for Live<'_> {
         report
     }
 
+    async fn finish_step(&mut self) -> StepReport {
+        finish_step(self.turn, std::mem::take(&mut self.unsettled), &self.request.snapshot.registry, self.span).await
+    }
+
     fn change_session(&mut self, change: SessionChange) {
         self.turn.journal.change_session(|session| change.apply_to(session));
     }
@@ -88,8 +94,9 @@ impl<'a> Live<'a> {
         turn: &'a Arc<SharedTurn>,
         span: &'a tracing::Span,
         fitter: Arc<Fitter>,
+        unsettled: Vec<Unsettled>,
     ) -> Self {
-        Self { core, request, turn, span, fitter }
+        Self { core, request, turn, span, fitter, unsettled }
     }
 
     /// `Err` if the harness could not be started.
@@ -124,6 +131,7 @@ impl<'a> Live<'a> {
             credential,
             key: key.fingerprint,
             safe_mode: choice.kind == Some(FallbackKind::SafeMode),
+            only_reads: attempt.only_reads,
             keeps_connection: attempt.keeps_connection,
             files: registered.manifest.files.clone(),
             catalog: turn.hooks.toolbox.catalog.clone(),

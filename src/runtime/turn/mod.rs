@@ -8,10 +8,13 @@ mod lifecycle;
 mod live;
 mod pauses;
 mod prediction;
+mod reading;
 mod request;
 pub(super) mod resolve;
+mod stored_request;
 mod summaries;
 
 pub(super) use lifecycle::QueuedTurn;
 pub use prediction::Suppose;
 pub(super) use prediction::{Prediction, predict};
+pub(super) use stored_request::StoredRequest;

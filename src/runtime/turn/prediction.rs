@@ -3,16 +3,19 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    admission,
     driver::{Backend, Driver, Probe},
     fitter::Fitter,
     pauses::SharedPauses,
+    reading::read_session,
     request::ResolvedRequest,
 };
 use crate::{
     config::Route,
     plan::TurnPolicy,
-    policy::{AttemptReport, Candidate, History, PauseRecords, PlannedAttempt, Progress, SessionChange, Steps, Views},
+    policy::{
+        AttemptReport, Candidate, History, PauseRecords, PlannedAttempt, Progress, SessionChange, StepReport, Steps,
+        Views,
+    },
     runtime::{Error, TurnRequest, core::Core},
     vocabulary::{AgentRunResult, Effect, Event, Failure, Fallback, FallbackKind, Target, Timestamp},
 };
@@ -49,7 +52,7 @@ pub(in crate::runtime) async fn predict(
     suppose: impl FnMut(&Target) -> Suppose,
 ) -> Result<Prediction, Error> {
     let request = Arc::new(ResolvedRequest::new(core.snapshot.load_full(), request)?);
-    let stored = admission::read_session(core, &request, None).await?;
+    let stored = read_session(core, &request, None).await?;
     let began = core.clock.synchronized().now();
     let views =
         Views::new(History { base: stored.skipped, messages: stored.messages }, None, stored.state.context.clone());
@@ -63,7 +66,7 @@ pub(in crate::runtime) async fn predict(
         now: began,
     };
     let pauses = SharedPauses::rehearsed(core, request.snapshot.config.failover());
-    let mut driver = Driver::new(core, &request, stored.state, began, pauses, backend);
+    let mut driver = Driver::new(core, &request, stored.state, began, None, pauses, backend);
     driver.drive().await;
     let routes: Vec<_> = driver.resolve_the_rest().await.iter().map(|link| link.route.clone()).collect();
     Ok(Prediction {
@@ -141,6 +144,10 @@ impl<F: FnMut(&Target) -> Suppose> Backend for Rehearsal<'_, F> {
         let mut report = AttemptReport { failure, progress, completed_a_step, ..AttemptReport::default() };
         self.fitter.complete(&mut report);
         report
+    }
+
+    async fn finish_step(&mut self) -> StepReport {
+        StepReport::default()
     }
 
     fn change_session(&mut self, _: SessionChange) {}

@@ -6,12 +6,14 @@ use crate::{
     config::{Agent, Sandbox, Thinking, ToolPolicy},
     host::TurnContext,
     plan::{Trigger, TurnPolicy},
-    policy::SUMMARY_INSTRUCTIONS,
+    policy::{SUMMARY_INSTRUCTIONS, refusal},
     runtime::{
         Error, TurnRequest,
         snapshot::{Chain, Snapshot, chain_of},
     },
-    vocabulary::{Failure, Fingerprint, Message, Part, Reason, Role, SessionId, SessionKey, SessionState, TurnId},
+    vocabulary::{
+        AgentRunResult, Failure, Fingerprint, Message, Part, Reason, Role, SessionId, SessionKey, SessionState, TurnId,
+    },
 };
 
 /// Ids become keys in a store and attributes on spans.
@@ -44,7 +46,8 @@ impl ResolvedRequest {
         }
         let unnamed = request.session.is_none();
         request.session = request.session.or_else(|| Some(SessionId::random()));
-        let policy = policy(&snapshot, agent, &request, TurnId::random())?;
+        let turn = request.resumes.as_ref().map_or_else(TurnId::random, |(turn, _)| turn.clone());
+        let policy = policy(&snapshot, agent, &request, turn)?;
         let bytes = request.prompt.len() + request.media.iter().map(|media| media.base64().len()).sum::<usize>();
         if bytes > policy.limits.prompt_bytes {
             return Err(Error::PromptTooLarge { bytes, limit: policy.limits.prompt_bytes });
@@ -101,6 +104,11 @@ impl ResolvedRequest {
 
     pub(super) fn policy(&self) -> &TurnPolicy {
         &self.context.policy
+    }
+
+    /// The result if the request is not admitted.
+    pub(super) fn refusal(&self, failure: Failure) -> AgentRunResult {
+        refusal(self.policy().session().id().clone(), self.policy().turn_id().clone(), failure)
     }
 
     pub(super) fn is_cron(&self) -> bool {
@@ -206,10 +214,7 @@ fn confine_to(parent: &TurnPolicy, child: TurnPolicy) -> Result<TurnPolicy, Erro
     }
     Ok(TurnPolicy {
         tools: Arc::new(child.tools.and(&parent.tools).and(&parent.subagent_tools)),
-        native_tools: match (parent.native_tools, child.native_tools) {
-            (Some(false), _) | (_, Some(false)) => Some(false),
-            (parent, child) => parent.and(child),
-        },
+        native_tools: stricter_switch(parent.native_tools, child.native_tools),
         sandbox: stricter(parent.sandbox, child.sandbox),
         depth: parent.depth + 1,
         max_depth: parent.max_depth.min(child.max_depth),
@@ -217,6 +222,10 @@ fn confine_to(parent: &TurnPolicy, child: TurnPolicy) -> Result<TurnPolicy, Erro
     })
 }
 
-fn stricter(one: Option<Sandbox>, other: Option<Sandbox>) -> Option<Sandbox> {
+pub(super) fn stricter_switch(one: Option<bool>, other: Option<bool>) -> Option<bool> {
+    if one == Some(false) || other == Some(false) { Some(false) } else { one.and(other) }
+}
+
+pub(super) fn stricter(one: Option<Sandbox>, other: Option<Sandbox>) -> Option<Sandbox> {
     if other == Some(Sandbox::ReadOnly) { other } else { one.or(other) }
 }

@@ -20,6 +20,7 @@ pub(super) async fn candidate(
     request: &ResolvedRequest,
     link: &Link,
     pin: Option<&NativePin>,
+    only_reads: bool,
 ) -> Result<Candidate, Failure> {
     let route = &*link.route;
     let keeps_connection = pin.is_some_and(|pin| pin.connection.as_ref() == Some(route.model()));
@@ -29,7 +30,7 @@ pub(super) async fn candidate(
         auth: if keeps_connection { AuthOwner::Harness } else { auth_owner(route, &keys) },
         explicit: false,
         keeps_connection,
-        native_tools: request.policy().native_tools(route.model()),
+        native_tools: if only_reads { NativeTools::Restricted } else { request.policy().native_tools(route.model()) },
         sandbox: request.policy().sandbox,
         prompt: Some(&request.prompt),
     };

@@ -171,7 +171,7 @@ impl Summaries {
             stop,
             media: Default::default(),
             meter: parent.meter.clone(),
-            journal: Journal::new(Box::new(Unstored), opening, session.clone(), parent.clock),
+            journal: Journal::new(Box::new(Unstored), opening, request.clone(), session.clone(), parent.clock),
             scrubber: parent.scrubber.read().clone().into(),
             clock: parent.clock,
             lingering: OnceLock::new(),
@@ -179,8 +179,8 @@ impl Summaries {
         let views = Views::new(History::default(), None, Default::default());
         let fitter = Arc::new(Fitter::new(core, &request, views, Some(turn.clone()), None));
         let pauses = SharedPauses::live(core, request.snapshot.config.failover());
-        let live = Live::new(core, &request, &turn, &self.span, fitter);
-        let mut driver = Driver::new(core, &request, session, turn.clock.now(), pauses, live);
+        let live = Live::new(core, &request, &turn, &self.span, fitter, Vec::new());
+        let mut driver = Driver::new(core, &request, session, turn.clock.now(), None, pauses, live);
         driver.drive().await;
         let result = driver.state.result();
         if result.debug_trace.iter().any(|entry| !entry.harness.is_builtin()) {

@@ -1,4 +1,4 @@
-use remount::{Message, Part, Role, SessionKey};
+use remount::{Message, Part, Role, SessionKey, SessionSummary};
 use serde_json::json;
 
 use crate::{
@@ -6,6 +6,25 @@ use crate::{
     host::Host,
     terminal::{self, Page},
 };
+
+pub(super) async fn list(host: &mut Host) -> Result {
+    let tenant = host.inspect().await?.tenant(&host.tenant);
+    let sessions = host.unless_interrupted(tenant.sessions(None, usize::MAX)).await?;
+    if host.json {
+        let describe = |it: &SessionSummary| json!({"id": it.id, "idleSeconds": it.idle.as_secs(), "open": it.open});
+        terminal::write_json(&json!({"sessions": sessions.iter().map(describe).collect::<Vec<_>>()}))?;
+    } else if sessions.is_empty() {
+        terminal::note("there are no sessions");
+    } else {
+        let mut page = Page::default();
+        for session in &sessions {
+            let open = session.open.map(|state| format!(", {}", state.as_str().replace('_', " "))).unwrap_or_default();
+            page.line(format_args!("{}  {} ago{open}", session.id, terminal::span(session.idle)));
+        }
+        page.print()?;
+    }
+    Ok(Exit::Success)
+}
 
 pub(super) async fn show(host: &mut Host, id: &str) -> Result {
     let session = host.inspect().await?.session(SessionKey::new(&host.tenant, id));

@@ -4,27 +4,42 @@ mod exec;
 mod files;
 mod group;
 
-use remount::{AgentId, Config, RuntimeBuilder, config::WorkspaceAccess};
+use remount::{AgentId, Config, RuntimeBuilder, TurnRequest, Verdict, config::WorkspaceAccess, tool::Invocation};
 
 use crate::{
-    args::{Run, ToolName},
+    args::{ToolName, Tooling},
     terminal::note,
 };
 
-/// Registers the tools that were asked for, unless the agent's sandbox forbids them.
-pub(crate) fn offer(mut builder: RuntimeBuilder, args: &Run, config: &Config) -> RuntimeBuilder {
-    let access = config.workspace_access(args.agent.as_deref().map(AgentId::from).as_ref());
-    for tool in [ToolName::Read, ToolName::Write, ToolName::Exec].into_iter().filter(|tool| args.tools.contains(tool)) {
-        match (access.and_then(|access| refusal(tool, access)), tool) {
-            (Some(why), _) => note(format_args!("warning: {why}")),
-            (None, ToolName::Read) => builder = builder.tool(files::read_spec(), files::read),
-            (None, ToolName::Write) => builder = builder.tool(files::write_spec(), files::write),
-            (None, ToolName::Exec) => {
-                builder = builder.tool(exec::Exec::spec(), exec::Exec::new(config, &args.pass_env))
-            }
+/// Registers the tools that were asked for. Each request must then be [confined](confine).
+pub(crate) fn offer(mut builder: RuntimeBuilder, args: &Tooling, config: &Config) -> RuntimeBuilder {
+    for tool in asked_for(args) {
+        builder = match tool {
+            ToolName::Read => builder.tool(files::read_spec(), files::read),
+            ToolName::Write => builder.tool(files::write_spec(), files::write),
+            ToolName::Exec => builder.tool(exec::Exec::spec(), exec::Exec::new(config, &args.pass_env)),
+        };
+    }
+    let needs_approval = args.ask.clone();
+    builder.tool_guard(move |call: Invocation| {
+        let asks = needs_approval.iter().any(|tool| tool.as_str() == call.name());
+        async move { if asks { Verdict::Ask } else { Verdict::Allow } }
+    })
+}
+
+/// Takes from the request the tools that the agent's sandbox forbids.
+pub(crate) fn confine(mut request: TurnRequest, args: &Tooling, config: &Config, agent: Option<&AgentId>) -> TurnRequest {
+    for tool in asked_for(args) {
+        if let Some(why) = config.workspace_access(agent).and_then(|access| refusal(tool, access)) {
+            note(format_args!("warning: {why}"));
+            request = request.deny_tool(tool.as_str());
         }
     }
-    builder
+    request
+}
+
+fn asked_for(args: &Tooling) -> impl Iterator<Item = ToolName> {
+    [ToolName::Read, ToolName::Write, ToolName::Exec].into_iter().filter(|tool| args.tools.contains(tool))
 }
 
 fn refusal(tool: ToolName, access: WorkspaceAccess) -> Option<&'static str> {

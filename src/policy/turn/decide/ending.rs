@@ -11,7 +11,7 @@ use crate::{
             result::Ending,
         },
     },
-    vocabulary::{Blame, Category, Failure, FallbackKind, Reason, TurnError},
+    vocabulary::{Blame, Category, Failure, FallbackKind, OpenState, Reason, TurnError},
 };
 
 /// The ending, if the turn may try nothing more although something may be left.
@@ -23,7 +23,7 @@ pub(super) fn forced(turn: &Situation<'_>) -> Option<Ending> {
         Some(Ending::stopped(failure.clone()))
     } else if *turn.progress == Progress::InDoubt || turn.text_is_out {
         let error = TurnError::CannotContinue(describe(turn, latest));
-        Some(Ending { reason: failure.reason, error, retry_after: None })
+        Some(Ending { reason: failure.reason, error, retry_after: None, open: None })
     } else {
         // A health check has not yet asked its model with a key that could work.
         let goes_on = || {
@@ -43,7 +43,21 @@ pub(super) fn exhausted(turn: &Situation<'_>) -> Ending {
     let is_the_harness =
         cause.blames_harness() || cause.what == What::Unavailable || cause.tried().is_some_and(|it| it.is_tier_one);
     let error = if is_the_harness { TurnError::HarnessUnavailable } else { TurnError::ModelsExhausted };
-    Ending { reason: cause.failure.reason, error: error(describe(turn, cause)), retry_after: retry_after(turn) }
+    let (reason, retry_after, open) = match limit_to_wait_for(turn) {
+        Some(delay) => (Reason::RateLimit, Some(delay), Some(OpenState::AwaitingRetry)),
+        None => (cause.failure.reason, retry_after(turn), None),
+    };
+    Ending { reason, error: error(describe(turn, cause)), retry_after, open }
+}
+
+/// How long until the first stated rate limit ends, if the turn may stay open for that.
+fn limit_to_wait_for(turn: &Situation<'_>) -> Option<Duration> {
+    let failed = last_resort::repeatable(turn).filter(|entry| entry.failure.reason == Reason::RateLimit);
+    let failed = failed.filter_map(|entry| Some(entry.at + entry.failure.retry_after?));
+    let paused = last_resort::paused_keys(turn).filter(|(_, barrier)| barrier.reason == Reason::RateLimit);
+    let delay = paused.filter_map(|(_, barrier)| barrier.stated_until).chain(failed).min()?.since(turn.now);
+    let longest = turn.settings().resume_after_limit;
+    (!longest.is_zero() && delay <= longest && !turn.setup.single_attempt).then_some(delay)
 }
 
 /// How long until something that only needs time could work.

@@ -165,7 +165,7 @@ impl Situation<'_> {
         match self.progress {
             Progress::HostActions(_) if self.settings().continue_on_other_harness => None,
             Progress::HostActions(harness) | Progress::NativeActions(harness) => Some(harness),
-            Progress::NoAction | Progress::InDoubt => None,
+            Progress::NoAction | Progress::InDoubt | Progress::OnlyReads => None,
         }
     }
 
