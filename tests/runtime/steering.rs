@@ -1,94 +1,71 @@
-use remount::{
-    Error, Reason, Status,
-    testing::{Script, ScriptedHarness},
-};
+//! Reaching a running turn, from its own process and from another.
+
+use remount::{Reason, Runtime, Status, Verdict, store::MemoryStore, testing::Script};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::support::*;
 
-#[tokio::test(start_paused = true)]
-async fn a_running_turn_keeps_its_plan_through_a_reload() {
-    let mut rig = Rig::new(&["a", "b"]);
-    rig.on("a", [Script::new().wait(SECOND * 5).fail(fail(Reason::Unknown))]);
-    rig.on("b", [exec().text("done")]);
-    let runtime = rig.runtime();
-    let running = runtime.stream("hi").unwrap();
-    sleep(SECOND).await;
-    rig.json["agents"]["defaults"]["model"] = json!("b/m");
-    rig.json["tools"]["deny"] = json!(["exec"]);
-    runtime.reload(rig.config());
-    assert_eq!((steps(&runtime.run("hi").await.unwrap()), rig.runs().len()), (vec!["b pi success".into()], 0));
-    assert_eq!((running.result().await.debug_trace.len(), rig.runs().len()), (2, 1));
+fn two_gateways(rig: &Rig) -> [Runtime; 2] {
+    let store = MemoryStore::new();
+    [(); 2].map(|()| rig.builder().store(store.clone()).build().unwrap())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_waiting_turn_follows_a_reload_unless_that_would_refuse_it() {
-    let mut rig = Rig::new(&["a", "b"]);
-    rig.json["agents"]["list"] = json!([{"id": "main"}, {"id": "leaving"}]);
-    rig.on("a", [Script::new().wait(SECOND * 5).text("from a")]);
-    rig.on("b", [exec().text("from b")]);
-    let runtime = rig.runtime();
-    let turns = [ask("runs"), ask("waits"), ask("waits").agent("leaving")].map(|it| runtime.stream(it).unwrap());
-    sleep(SECOND).await;
-    rig.json["agents"] = json!({"defaults": {"model": "b/m"}});
-    rig.json["tools"]["deny"] = json!(["exec"]);
-    runtime.reload(rig.config());
-    for (turn, answer) in turns.into_iter().zip(["from a", "from b", "from a"]) {
-        assert_eq!(turn.result().await.final_response, answer);
+async fn a_turn_does_not_answer_without_having_seen_its_steering() {
+    for from in [0, 1] {
+        let rig = Rig::new(&["a"]);
+        rig.on("a", [Script::new().wait(SECOND * 30).text("In English."), Script::answer("En français.")]);
+        let gateways = two_gateways(&rig);
+        let turn = gateways[0].stream(ask("hi")).unwrap();
+        sleep(SECOND).await;
+        assert!(gateways[from].session("s").steer("in French, with sk-secret-of-a").await.unwrap());
+        assert_eq!(turn.result().await.final_response, "En français.");
+        let conversation = ["user: hi", "assistant: In English.", "user: in French, with [redacted]"];
+        assert_eq!(lines(&rig.pi.attempts()[1].messages), conversation);
+        assert_eq!(stored(&gateways[1]).await[..3], conversation);
+        assert!(!gateways[from].session("s").steer("too late").await.unwrap());
+        assert_eq!(stored(&gateways[1]).await.len(), 4);
     }
-    assert_eq!(rig.runs().len(), 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_kill_switch_acts_at_once_outlasts_reloads_and_spares_strict_models() {
-    let mut rig = Rig::new(&["a", "strict"]);
-    rig.bind("a", "native", json!({}));
-    rig.bind("strict", "native", json!({"fallback": "self"}));
-    let native = ScriptedHarness::new("native", [Script::new().wait(SECOND * 5).text("native")]);
-    let runtime = rig.builder().harness(native.clone()).build().unwrap();
-    let running = runtime.stream("hi").unwrap();
+async fn steering_outlives_a_fallback_and_never_parts_a_call_from_its_result() {
+    let rig = Rig::new(&["a", "b"]);
+    rig.on("a", [Script::new().call("exec", json!({"seconds": 30})).fail(fail(Reason::Overloaded))]);
+    let [runtime, other] = two_gateways(&rig);
+    let turn = runtime.stream(ask("go")).unwrap();
     sleep(SECOND).await;
-    assert!(matches!(runtime.disable_harness("natvie"), Err(Error::UnknownHarness(_))));
-    assert!(matches!(runtime.enable_harness("natvie"), Err(Error::UnknownHarness(_))));
-    assert!(matches!(runtime.disable_harness("openclaw"), Err(Error::InvalidRequest(_))));
-    runtime.disable_harness("native").unwrap();
-    runtime.reload(rig.config());
-    assert_eq!(steps(&runtime.run("hi").await.unwrap()), ["a native skipped plugin_disabled", "a pi success"]);
-    assert_eq!(runtime.run(ask("hi").model("strict/m")).await.unwrap().stop_reason, Some(Reason::PluginDisabled));
-    assert_eq!((running.result().await.final_response.as_str(), native.disposals()), ("native", 1));
-    runtime.enable_harness("native").unwrap();
-    assert_eq!(runtime.run("hi").await.unwrap().final_response, "native");
+    let steered = futures::future::join_all((0..40).map(async |n| other.session("s").steer(format!("[{n}]")).await));
+    assert!(steered.await.into_iter().all(Result::unwrap));
+    assert_eq!(turn.result().await.status, Status::Success);
+    let seen = lines(&rig.pi.attempts()[1].messages);
+    assert_eq!(seen[..3], ["user: go", "call: exec", "result: result-4711"]);
+    assert!((0..40).all(|n| seen[3..].concat().matches(&format!("[{n}]")).count() == 1), "{seen:?}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn shutdown_gives_a_grace_period_then_cancels_and_disposes() {
+async fn a_waiting_turn_can_be_steered() {
     let rig = Rig::new(&["a"]);
-    rig.on("a", [Script::new().wait(SECOND * 3).text("in time"), Script::new().stall()]);
-    let (runtime, began) = (rig.runtime(), Instant::now());
-    let [quick, slow] = [(); 2].map(|()| runtime.stream("hi").unwrap());
-    runtime.shutdown(SECOND * 5).await;
-    assert_eq!((began.elapsed(), rig.pi.disposals()), (SECOND * 5, 1));
-    assert_eq!(
-        (quick.result().await.status, slow.result().await.stop_reason),
-        (Status::Success, Some(Reason::Cancelled))
-    );
-    assert!(matches!(runtime.run("hi").await, Err(Error::ShuttingDown)));
+    rig.on("a", [exec(), Script::answer("Done.")]);
+    let runtime = rig.builder().tool_guard(async |_| Verdict::Ask).build().unwrap();
+    let (session, pending) = (runtime.session("s"), runtime.run(ask("go")).await.unwrap().pending);
+    assert!(session.steer("and be quick").await.unwrap());
+    session.approve(&pending[0].id).await.unwrap();
+    session.resume().await.unwrap();
+    assert_eq!(lines(&rig.pi.attempts()[1].messages), ["user: go", "call: exec", "result: result-4711", "user: and be quick"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn warnings_and_the_harness_list_name_what_cannot_run() {
-    let mut rig = Rig::new(&["a"]);
-    rig.bind("a", "absent", json!({"fallback": "pi"}));
-    rig.json["agents"]["defaults"]["model"]["fallbacks"] = json!(["nowhere/m", "groq/llama"]);
-    let runtime = rig.runtime();
-    let warnings = format!("{:?}", runtime.warnings());
-    for cause in ["absent", "nowhere", "GROQ_API_KEY"] {
-        assert!(warnings.contains(cause), "{cause} is not in {warnings}");
+async fn another_process_cancels_the_running_and_the_waiting_turn() {
+    let rig = Rig::new(&["a"]);
+    rig.on("a", [exec().stall()]);
+    let [runtime, other] = two_gateways(&rig);
+    let turns = ["one", "two"].map(|prompt| runtime.stream(ask(prompt)).unwrap());
+    sleep(SECOND).await;
+    assert!(other.session("s").cancel_everywhere().await.unwrap());
+    for turn in turns {
+        assert_eq!(turn.result().await.stop_reason, Some(Reason::Cancelled));
     }
-    let absent = runtime.harnesses().remove(0);
-    assert_eq!(
-        (absent.id.as_str(), absent.label, absent.models[0].problem),
-        ("absent", None, Some(Reason::HarnessMissing))
-    );
+    assert!(!other.session("s").cancel_everywhere().await.unwrap());
 }

@@ -177,3 +177,12 @@ pub(crate) fn screen(events: &[Event]) -> String {
         shown
     })
 }
+
+/// The next result of a recovery task on this runtime.
+pub(crate) async fn recovered(runtime: &Runtime) -> AgentRunResult {
+    let (sender, mut results) = tokio::sync::mpsc::unbounded_channel();
+    tokio::select! {
+        ended = runtime.recover(move |_, result| std::future::ready(drop(sender.send(result)))) => panic!("{ended:?}"),
+        result = results.recv() => result.unwrap(),
+    }
+}
