@@ -113,7 +113,8 @@ async fn start_providers(has_paid: Arc<Notify>) -> std::io::Result<String> {
         Some(_) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
     };
     let spare = async |Json(request): Json<ChatRequest>| reply(request.receipt());
-    let routes = Router::new().route("/first/chat/completions", post(first)).route("/spare/chat/completions", post(spare));
+    let routes =
+        Router::new().route("/first/chat/completions", post(first)).route("/spare/chat/completions", post(spare));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
     tokio::spawn(axum::serve(listener, routes).into_future());

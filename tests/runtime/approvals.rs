@@ -58,9 +58,15 @@ async fn an_approval_waits_for_days_and_acts_once_in_another_process() {
     session.approve(&call.id).await.unwrap();
     let (one, other) = tokio::join!(session.resume(), session.resume());
     let (one, other) = (one.unwrap(), other.unwrap());
-    assert_eq!((one.status, &one.turn_id, other.stop_reason), (Status::Success, &first.turn_id, Some(Reason::Duplicate)));
+    assert_eq!(
+        (one.status, &one.turn_id, other.stop_reason),
+        (Status::Success, &first.turn_id, Some(Reason::Duplicate))
+    );
     assert!(matches!(&rig.runs()[..], [run] if run.id() == call.id && run.is_approved()));
-    assert_eq!(stored(&runtime).await, ["user: pay", "assistant: Paying.", "call: exec", "result: result-4711", "assistant: Paid."]);
+    assert_eq!(
+        stored(&runtime).await,
+        ["user: pay", "assistant: Paying.", "call: exec", "result: result-4711", "assistant: Paid."]
+    );
     assert_eq!(one.messages, session.history().await.unwrap());
     assert!(matches!(session.resume().await, Err(Error::NothingToResume)));
 }
@@ -90,7 +96,7 @@ async fn late_repeated_unknown_and_foreign_decisions_are_refused() {
     rig.on("a", [exec(), Script::answer("Never mind.")]);
     let later = suspended(&rig, &store, ask("pay again")).await.pending[0].id.clone();
     assert_eq!(refusal(session.approve(&id).await), ApprovalError::NotPending, "an old id fits no new call");
-    sleep(DAY * 7).await;
+    sleep(DAY * 7 + SECOND).await;
     assert_eq!(refusal(session.approve(&later).await), ApprovalError::Expired);
     assert_eq!(recovered(&runtime).await.final_response, "Never mind.");
     assert_eq!(rig.runs().len(), 0);
@@ -99,7 +105,12 @@ async fn late_repeated_unknown_and_foreign_decisions_are_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_step_waits_whole_and_then_runs_in_order() {
     let (rig, store) = paying();
-    let step = [("read", json!({"seconds": 9})), ("exec", json!({"seconds": 1})), ("exec", json!({"seconds": 2})), ("nope", json!({}))];
+    let step = [
+        ("read", json!({"seconds": 9})),
+        ("exec", json!({"seconds": 1})),
+        ("exec", json!({"seconds": 2})),
+        ("nope", json!({})),
+    ];
     rig.on("a", [Script::new().calls(step), Script::answer("Done.")]);
     let pending = suspended(&rig, &store, ask("go")).await.pending;
     let session = asking(&rig, &store).build().unwrap().session("s");

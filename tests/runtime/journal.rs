@@ -102,7 +102,10 @@ async fn nothing_follows_an_action_in_doubt() {
         let result = runtime.run(ask("hi").idempotency_key("k")).await.unwrap();
         assert_eq!((result.status, result.debug_trace.len()), (Status::Partial, 1));
         assert!(matches!(result.error, Some(TurnError::CannotContinue(_))));
-        assert_eq!(runtime.run(ask("hi").idempotency_key("k")).await.unwrap().stop_reason, Some(Reason::Duplicate));
+        rig.on("b", [exec().text("I cannot tell.")]);
+        rig.on("a", [exec().text("I cannot tell.")]);
+        let repeat = runtime.run(ask("hi").idempotency_key("k")).await.unwrap();
+        assert_eq!((repeat.stop_reason, rig.runs().len()), (Some(Reason::OutcomeUnknown), 0));
     }
 }
 

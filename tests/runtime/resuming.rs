@@ -27,8 +27,8 @@ fn killed(builder: impl FnOnce() -> RuntimeBuilder + Send, request: TurnRequest)
         let tokio = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
         let runtime = builder().build().unwrap();
         let turn = tokio.block_on(async {
-            let turn = runtime.stream(request).unwrap();
-            sleep(SECOND * 10).await;
+            let mut turn = runtime.stream(request).unwrap();
+            let _ = tokio::time::timeout(SECOND * 10, async { while turn.next().await.is_some() {} }).await;
             turn
         });
         drop(tokio);
@@ -101,13 +101,18 @@ async fn one_of_many_recovery_tasks_takes_a_turn_up_with_its_request() {
     for _ in 0..3 {
         let hook = async |turn: remount::Resuming, request: TurnRequest| Ok(request.context(User(turn.user_id)));
         let (runtime, sender) = (on(&rig, &store).on_resume(hook).build().unwrap(), sender.clone());
-        tokio::spawn(async move { runtime.recover(move |_, result| std::future::ready(drop(sender.send(result)))).await });
+        tokio::spawn(
+            async move { runtime.recover(move |_, result| std::future::ready(drop(sender.send(result)))).await },
+        );
     }
     assert_eq!(results.recv().await.unwrap().final_response, "Paid.");
     sleep(SECOND * 60).await;
     let seen = rig.pi.attempts();
     assert_eq!((results.len(), seen.len(), seen[1].system_prompt.as_deref()), (0, 2, Some("Be brief.")));
-    assert_eq!((&seen[1].tools[..], &lines(&seen[1].messages)[..3]), (&["exec".to_owned()][..], &["user: earlier", "assistant: yes", "user: pay"].map(String::from)[..]));
+    assert_eq!(
+        (&seen[1].tools[..], &lines(&seen[1].messages)[..3]),
+        (&["exec".to_owned()][..], &["user: earlier", "assistant: yes", "user: pay"].map(String::from)[..])
+    );
     assert_eq!(rig.runs()[1].turn().get::<User>().unwrap().0.as_deref(), Some("u7"));
 }
 
@@ -134,7 +139,9 @@ async fn a_call_in_flight_runs_again_only_where_that_is_safe() {
         (plain(), found, 1, "found"),
         (plain(), CallOutcome::Unknown, 1, "outcome unknown"),
     ];
-    for ((spec, outcome, runs, told), is_killed) in table.iter().flat_map(|row| [(row.clone(), true), (row.clone(), false)]) {
+    for ((spec, outcome, runs, told), is_killed) in
+        table.iter().flat_map(|row| [(row.clone(), true), (row.clone(), false)])
+    {
         let (rig, store, bank) = (Rig::new(&["a"]), MemoryStore::new(), Bank(Arc::default(), outcome));
         rig.on("a", [Script::new().call("charge", json!({})), Script::answer("Done.")]);
         let gateway = || on(&rig, &store).tool(spec.clone(), bank.clone());
@@ -148,7 +155,10 @@ async fn a_call_in_flight_runs_again_only_where_that_is_safe() {
         }
         let result = gateway().build().unwrap().run(keyed()).await.unwrap();
         let (ids, last) = (bank.0.lock().clone(), lines(&rig.pi.attempts()[1].messages).pop().unwrap());
-        assert!(ids.len() == runs && ids.iter().all(|id| *id == ids[0]) && last.contains(told), "{told}: {ids:?} {last}");
+        assert!(
+            ids.len() == runs && ids.iter().all(|id| *id == ids[0]) && last.contains(told),
+            "{told}: {ids:?} {last}"
+        );
         let stop_reason = (told == "outcome unknown").then_some(Reason::OutcomeUnknown);
         assert_eq!((&*result.final_response, result.stop_reason), ("Done.", stop_reason), "{told} {is_killed}");
     }
@@ -158,7 +168,13 @@ async fn a_call_in_flight_runs_again_only_where_that_is_safe() {
 async fn after_an_unknown_outcome_only_reads_follow_on_any_model() {
     let (mut rig, store) = (Rig::new(&["a", "opaque", "b"]), MemoryStore::new());
     rig.bind("opaque", "agent", json!({}));
-    rig.on("a", [Script::new().calls([("exec", json!({"seconds": 99})), ("exec", json!({}))]), Script::failure(Reason::Overloaded)]);
+    rig.on(
+        "a",
+        [
+            Script::new().calls([("exec", json!({"seconds": 99})), ("exec", json!({}))]),
+            Script::failure(Reason::Overloaded),
+        ],
+    );
     rig.on("b", [Script::new().call("exec", json!({"n": 2})).call("look", json!({})).text("I cannot tell.")]);
     let agent = ScriptedHarness::new("agent", [exec()]).with_manifest(Manifest::default().own_tools(OwnTools::Opaque));
     let look = ToolSpec::new("look", "Looks.", json!({"type": "object"})).read_only();
@@ -176,8 +192,15 @@ async fn after_an_unknown_outcome_only_reads_follow_on_any_model() {
 async fn a_call_that_waited_behind_the_one_in_flight_is_known_not_to_have_run() {
     let (rig, store) = (Rig::new(&["a"]), MemoryStore::new());
     let bank = Bank(Arc::default(), CallOutcome::Done(ToolOutput::text("found")));
-    rig.on("a", [Script::new().calls([("exec", json!({"n": 1})), ("charge", json!({})), ("exec", json!({"n": 2}))]), Script::answer("Done.")]);
-    let gateway = || on(&rig, &store).tool(ToolSpec::new("charge", "Charges.", json!({"type": "object"})), bank.clone());
+    rig.on(
+        "a",
+        [
+            Script::new().calls([("exec", json!({"n": 1})), ("charge", json!({})), ("exec", json!({"n": 2}))]),
+            Script::answer("Done."),
+        ],
+    );
+    let gateway =
+        || on(&rig, &store).tool(ToolSpec::new("charge", "Charges.", json!({"type": "object"})), bank.clone());
     killed(gateway, keyed());
     assert_eq!(gateway().build().unwrap().run(keyed()).await.unwrap().status, Status::Success);
     assert_eq!(rig.runs().iter().map(|run| run.arguments()["n"].clone()).collect::<Vec<_>>(), [1, 2]);
@@ -190,7 +213,10 @@ async fn a_turn_that_kills_each_host_is_closed_after_five_resumes() {
     (0..5).for_each(|_| killed(|| on(&rig, &store), keyed()));
     let runtime = on(&rig, &store).build().unwrap();
     let result = recovered(&runtime).await;
-    assert_eq!((result.status, result.stop_reason, rig.pi.attempts().len()), (Status::Partial, Some(Reason::ResumeLimit), 6));
+    assert_eq!(
+        (result.status, result.stop_reason, rig.pi.attempts().len()),
+        (Status::Partial, Some(Reason::ResumeLimit), 6)
+    );
     assert_eq!(runtime.run(keyed()).await.unwrap().stop_reason, Some(Reason::Duplicate));
     assert_eq!(runtime.open_turns(None, 9).await.unwrap(), []);
 }
@@ -232,7 +258,10 @@ async fn a_cancelled_turn_goes_on_only_when_asked_and_its_fragment_stays_out() {
     assert_eq!(drain(turn).await.1.open, None);
     assert!(tokio::time::timeout(SECOND * 60, recovered(&runtime)).await.is_err());
     let result = runtime.session("s").resume().await.unwrap();
-    assert_eq!(lines(&result.messages), ["user: help", "call: exec", "result: result-4711", "assistant: Ask a doctor."]);
+    assert_eq!(
+        lines(&result.messages),
+        ["user: help", "call: exec", "result: result-4711", "assistant: Ask a doctor."]
+    );
     assert_eq!(lines(&rig.pi.attempts()[1].messages), lines(&result.messages)[..3]);
 }
 
@@ -258,7 +287,7 @@ async fn a_shutdown_lets_the_running_tool_finish_and_leaves_the_rest_to_another_
     let (rig, store) = (Rig::new(&["a"]), MemoryStore::new());
     let step = [("exec", json!({"seconds": 15})), ("exec", json!({"seconds": 14}))];
     rig.on("a", [Script::new().calls(step), Script::answer("Done.")]);
-    let old = rig.builder().store(Wrapper::new(store.clone()).durable()).build().unwrap();
+    let old = rig.builder().store(Wrapper::new(store.clone())).build().unwrap();
     let turn = old.stream(ask("go")).unwrap();
     sleep(SECOND).await;
     let (result, ()) = tokio::join!(turn.result(), old.shutdown(SECOND * 20));
@@ -312,7 +341,11 @@ async fn a_long_compacted_turn_in_a_long_session_is_resumed_whole() {
     let result = recovered(&runtime).await;
     assert_eq!((result.status, result.messages.len(), rig.runs().len()), (Status::Success, 362, 270));
     let shown = lines(&rig.pi.attempts().pop().unwrap().messages);
-    assert!(shown.concat().contains("pay") && shown.concat().len() < 20_000 && shown.last().unwrap() == "result: result-4711");
+    assert!(
+        shown.concat().contains("pay")
+            && shown.concat().len() < 20_000
+            && shown.last().unwrap() == "result: result-4711"
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -53,7 +53,10 @@ async fn a_waiting_turn_can_be_steered() {
     assert!(session.steer("and be quick").await.unwrap());
     session.approve(&pending[0].id).await.unwrap();
     session.resume().await.unwrap();
-    assert_eq!(lines(&rig.pi.attempts()[1].messages), ["user: go", "call: exec", "result: result-4711", "user: and be quick"]);
+    assert_eq!(
+        lines(&rig.pi.attempts()[1].messages),
+        ["user: go", "call: exec", "result: result-4711", "user: and be quick"]
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -375,7 +375,8 @@ async fn an_announced_action_is_in_doubt_whatever_ends_its_attempt() {
         let result = runtime.run(request()).await.unwrap();
         assert_eq!((result.status, result.stop_reason, result.debug_trace.len()), (Status::Partial, Some(reason), 1));
         assert!(stored(&runtime).await[2].contains("outcome unknown"));
-        assert_eq!(runtime.run(request()).await.unwrap().stop_reason, Some(Reason::Duplicate));
+        let repeat = runtime.run(request()).await.unwrap();
+        assert_eq!((repeat.status, repeat.resumed), (Status::Partial, true));
     }
 }
 

@@ -65,6 +65,11 @@ impl<S: Store> Store for Wrapper<S> {
         self.store.clear_pauses().await
     }
 
+    /// It has none of the other methods that have defaults, like a store from before them.
+    fn is_durable(&self) -> bool {
+        true
+    }
+
     fn now(&self) -> Option<Timestamp> {
         self.clock.map(|(then, set)| then + set.elapsed())
     }

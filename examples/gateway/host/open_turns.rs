@@ -106,7 +106,8 @@ pub(super) async fn list_sessions(
 ) -> Result<Json<Vec<ListedSession>>, Problem> {
     let Query(paging) = paging?;
     let sessions = gateway.runtime.tenant(tenant).sessions(paging.after.as_ref(), paging.most()).await?;
-    let listed = sessions.into_iter().map(|it| ListedSession { id: it.id, idle_seconds: it.idle.as_secs(), open: it.open });
+    let listed =
+        sessions.into_iter().map(|it| ListedSession { id: it.id, idle_seconds: it.idle.as_secs(), open: it.open });
     Ok(Json(listed.collect()))
 }
 
@@ -148,7 +149,10 @@ pub(super) async fn steer(
     found(gateway.session(address).steer(message).await?)
 }
 
-pub(super) async fn cancel(State(gateway): State<Gateway>, Path(address): Path<Address>) -> Result<StatusCode, Problem> {
+pub(super) async fn cancel(
+    State(gateway): State<Gateway>,
+    Path(address): Path<Address>,
+) -> Result<StatusCode, Problem> {
     found(gateway.session(address).cancel_everywhere().await?)
 }
 

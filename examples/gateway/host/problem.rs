@@ -1,6 +1,9 @@
 use axum::{
     Json,
-    extract::{self, FromRequestParts, rejection::{JsonRejection, QueryRejection}},
+    extract::{
+        self, FromRequestParts,
+        rejection::{JsonRejection, QueryRejection},
+    },
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
@@ -31,7 +34,9 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (status, kind) = match error {
             Error::UnknownAgent(_) | Error::InvalidRequest(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
-            Error::UnknownHarness(_) | Error::NothingToResume | Error::Approval(ApprovalError::NotPending) => (StatusCode::NOT_FOUND, "not_found"),
+            Error::UnknownHarness(_) | Error::NothingToResume | Error::Approval(ApprovalError::NotPending) => {
+                (StatusCode::NOT_FOUND, "not_found")
+            }
             Error::Approval(_) => (StatusCode::CONFLICT, "decided"),
             Error::PromptTooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Error::QueueFull { .. } => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),

@@ -38,7 +38,12 @@ pub(super) async fn start(host: &mut Host, builder: RuntimeBuilder) -> Result<Ru
 }
 
 /// Runs the turn and shows it. At a terminal it asks for each approval, and goes on.
-pub(super) async fn to_its_end(host: &Host, runtime: &Runtime, mut request: TurnRequest, is_new_session: bool) -> Result {
+pub(super) async fn to_its_end(
+    host: &Host,
+    runtime: &Runtime,
+    mut request: TurnRequest,
+    is_new_session: bool,
+) -> Result {
     warn_before(runtime, &request);
     let result = loop {
         if host.json {
@@ -151,7 +156,10 @@ fn explain(result: &AgentRunResult) {
     }
     if result.open.is_some() {
         let decide = if result.pending.is_empty() { "" } else { ", with --approve CALL_ID or --deny CALL_ID" };
-        note(format_args!("the turn is open: go on with `remount resume {}` and the same --tools{decide}", result.session_id));
+        note(format_args!(
+            "the turn is open: go on with `remount resume {}` and the same --tools{decide}",
+            result.session_id
+        ));
     }
     if let Some(first) = result.first_result.as_ref() {
         note(format_args!("the first run answered: {}", first.final_response));

@@ -28,7 +28,12 @@ pub(crate) fn offer(mut builder: RuntimeBuilder, args: &Tooling, config: &Config
 }
 
 /// Takes from the request the tools that the agent's sandbox forbids.
-pub(crate) fn confine(mut request: TurnRequest, args: &Tooling, config: &Config, agent: Option<&AgentId>) -> TurnRequest {
+pub(crate) fn confine(
+    mut request: TurnRequest,
+    args: &Tooling,
+    config: &Config,
+    agent: Option<&AgentId>,
+) -> TurnRequest {
     for tool in asked_for(args) {
         if let Some(why) = config.workspace_access(agent).and_then(|access| refusal(tool, access)) {
             note(format_args!("warning: {why}"));
