@@ -133,6 +133,8 @@ mod manual {
     struct Harnesses;
     #[doc = include_str!("../docs/operations.md")]
     struct Operations;
+    #[doc = include_str!("../docs/resuming.md")]
+    struct Resuming;
     #[doc = include_str!("../docs/stores.md")]
     struct Stores;
     #[doc = include_str!("../docs/turns.md")]

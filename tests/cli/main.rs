@@ -7,3 +7,4 @@ mod inspect;
 mod rig;
 mod run;
 mod tools;
+mod turns;

@@ -3,6 +3,7 @@
 
 #[path = "../../examples/gateway/host/mod.rs"]
 mod host;
+mod open_turns;
 mod operations;
 mod process;
 #[path = "../stores/redis/server.rs"]

@@ -12,6 +12,7 @@ mod codex;
 mod files;
 mod kills;
 mod logins;
+mod open_turns;
 mod rig;
 mod site;
 mod tokens;

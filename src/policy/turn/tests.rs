@@ -70,6 +70,7 @@ impl Bench {
     fn attempt(&mut self, report: AttemptReport) -> Option<String> {
         loop {
             match self.state.next(self.now) {
+                Decision::FinishStep => unreachable!("the turn is not a resumed one"),
                 Decision::Done => return None,
                 Decision::Record(fact) => self.tell(fact),
                 Decision::Resolve(index) => self.tell(Fact::Resolved(Box::new(self.candidates[index].clone()))),
