@@ -50,7 +50,14 @@ async fn be_the_parent() -> Result<(), HostError> {
         println!("the store has an open turn in the session {}: {}", turn.session.id(), turn.state.as_str());
     }
     let (sender, mut results) = mpsc::unbounded_channel();
-    tokio::spawn(async move { runtime.recover(move |_, result| std::future::ready(drop(sender.send(result)))).await });
+    tokio::spawn(async move {
+        runtime
+            .recover(move |_, result| {
+                let _ = sender.send(result);
+                async {}
+            })
+            .await
+    });
     let result = results.recv().await.ok_or("the recovery task has ended")?;
     let model = result.used_model.ok_or("no model was asked")?;
     println!("process {} finished it on {model}: {}", std::process::id(), result.final_response);

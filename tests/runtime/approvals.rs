@@ -53,8 +53,12 @@ async fn an_approval_waits_for_days_and_acts_once_in_another_process() {
     sleep(DAY * 6).await;
     let runtime = asking(&rig, &store).build().unwrap();
     let session = runtime.session("s");
-    assert_eq!(runtime.open_turns(None, 9).await.unwrap()[0].pending, [call.clone()]);
-    assert_eq!(session.resume().await.unwrap().pending, [call.clone()], "an undecided turn stays as it is");
+    assert_eq!(runtime.open_turns(None, 9).await.unwrap()[0].pending, std::slice::from_ref(&call));
+    assert_eq!(
+        session.resume().await.unwrap().pending,
+        std::slice::from_ref(&call),
+        "an undecided turn stays as it is"
+    );
     session.approve(&call.id).await.unwrap();
     let (one, other) = tokio::join!(session.resume(), session.resume());
     let (one, other) = (one.unwrap(), other.unwrap());

@@ -101,9 +101,14 @@ async fn one_of_many_recovery_tasks_takes_a_turn_up_with_its_request() {
     for _ in 0..3 {
         let hook = async |turn: remount::Resuming, request: TurnRequest| Ok(request.context(User(turn.user_id)));
         let (runtime, sender) = (on(&rig, &store).on_resume(hook).build().unwrap(), sender.clone());
-        tokio::spawn(
-            async move { runtime.recover(move |_, result| std::future::ready(drop(sender.send(result)))).await },
-        );
+        tokio::spawn(async move {
+            runtime
+                .recover(move |_, result| {
+                    let _ = sender.send(result);
+                    async {}
+                })
+                .await
+        });
     }
     assert_eq!(results.recv().await.unwrap().final_response, "Paid.");
     sleep(SECOND * 60).await;

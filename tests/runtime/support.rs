@@ -182,7 +182,7 @@ pub(crate) fn screen(events: &[Event]) -> String {
 pub(crate) async fn recovered(runtime: &Runtime) -> AgentRunResult {
     let (sender, mut results) = tokio::sync::mpsc::unbounded_channel();
     tokio::select! {
-        ended = runtime.recover(move |_, result| std::future::ready(drop(sender.send(result)))) => panic!("{ended:?}"),
+        ended = runtime.recover(move |_, result| { let _ = sender.send(result); async {} }) => panic!("{ended:?}"),
         result = results.recv() => result.unwrap(),
     }
 }
