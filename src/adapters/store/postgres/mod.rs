@@ -79,11 +79,12 @@ impl PostgresStore {
     /// [`connect`](Self::connect), with options.
     pub async fn connect_with(url: &str, options: PostgresOptions) -> Result<Self, StoreError> {
         let server = Server::new(Target::new(url, options)?)?;
-        server.install().await?;
+        // Unboxed, the driver's futures nest so deeply that a caller's own can pass the compiler's recursion limit.
+        Box::pin(server.install()).await?;
         let store =
             Self { owner: Arc::new(Owner::start(server)?), watchers: Arc::default(), transcripts: Arc::default() };
         // This sets the clock.
-        store.read_pauses(Some(&[])).await?;
+        Box::pin(store.read_pauses(Some(&[]))).await?;
         Ok(store)
     }
 
