@@ -7,9 +7,11 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
+#[cfg(any(feature = "sqlite-system", feature = "redis"))]
+use crate::vocabulary::Receipt;
 use crate::{
     host::{Eviction, ListedSession, Listing, StoreError, Write},
-    vocabulary::{Fingerprint, Receipt, SessionKey, Signal},
+    vocabulary::{Fingerprint, SessionKey, Signal},
 };
 
 /// `serde_json` writes any depth, and refuses to read this one.

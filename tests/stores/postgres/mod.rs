@@ -3,7 +3,7 @@ mod faults;
 mod link;
 mod server;
 
-use std::time::Duration;
+use std::{future::poll_fn, time::Duration};
 
 use futures::future::join_all;
 use remount::{
@@ -12,6 +12,7 @@ use remount::{
     testing::{StoreFixture, check_store},
 };
 use tokio::time::timeout;
+use tokio_postgres::{AsyncMessage, NoTls};
 
 use self::server::Server;
 use crate::{
@@ -158,6 +159,28 @@ async fn a_thousand_locks_outlast_their_lease_on_a_few_connections() {
     assert!(server.count("pg_stat_activity WHERE application_name = 'remount'").await <= 4);
     assert!(timeout(Duration::from_secs(4), server.open().await.lock(&"0".into())).await.is_err());
     join_all(locks.iter_mut().map(async |lock| say(lock, "still held").await.unwrap())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql"]
+async fn a_release_is_announced_on_the_channel_that_the_next_waiter_listens_to() {
+    let server = Server::start().await;
+    server.set("log_statement", "all").await;
+    let (store, other) = (server.open().await, server.open().await);
+    let held = store.lock(&"s".into()).await.unwrap();
+    let waiter = tokio::spawn(async move { turn(&other, "s", "hi").await });
+    server.until_count("pg_stat_activity WHERE query LIKE 'CALL%tend(%'", 2).await;
+    let owner = server.sql("SELECT owner FROM remount.tickets ORDER BY place DESC").await.remove(0);
+    let listen = format!("LISTEN remount_{owner}");
+    assert!(server.log().contains(&listen));
+
+    let (client, mut socket) = tokio_postgres::connect(&server.url(), NoTls).await.unwrap();
+    let overheard = tokio::spawn(poll_fn(move |context| socket.poll_message(context)));
+    client.batch_execute(&listen).await.unwrap();
+    held.release().await;
+    let message = timeout(Duration::from_secs(20), overheard).await.unwrap().unwrap();
+    assert!(matches!(message, Some(Ok(AsyncMessage::Notification(first))) if first.payload() == "0"));
+    waiter.await.unwrap();
 }
 
 #[tokio::test]
