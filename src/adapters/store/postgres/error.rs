@@ -4,8 +4,10 @@ use std::{error::Error, fmt, io, iter};
 
 use tokio_postgres::error::SqlState;
 
-use super::schema::FORMAT;
 use crate::host::StoreError;
+
+/// `install.sql` and `common.sql` check for the same number.
+const FORMAT: u32 = 2;
 
 /// The codes that the store's own routines raise.
 const OTHER_FORMAT: &str = "RM001";

@@ -3,9 +3,6 @@
 use super::error::invalid;
 use crate::host::StoreError;
 
-/// `install.sql` and `common.sql` check for the same number.
-pub(super) const FORMAT: u32 = 2;
-
 /// Each is applied once, in this order. A change to a released table or routine is a new entry.
 const MIGRATIONS: [&str; 1] = [concat!(
     include_str!("sql/tables.sql"),
