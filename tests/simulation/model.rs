@@ -58,7 +58,7 @@ impl Model<'_> {
                 let labels: Vec<_> = self.labels_left(&messages).take(shared.pick(&[1, 1, 2])).collect();
                 if labels.is_empty() {
                     break;
-                } else if self.own_tools == OwnTools::Gated && shared.chance(45) {
+                } else if self.is_offered(NATIVE_TOOL) && shared.chance(45) {
                     self.act_natively(call(NATIVE_TOOL, &labels[0])).await?;
                 } else {
                     self.call_tools(labels.iter().map(|label| call(shared.pick(&TOOLS), label)).collect()).await?;
@@ -71,6 +71,15 @@ impl Model<'_> {
             self.maybe_fail(shared.ground.model_faults / 3).await?;
         }
         Ok(())
+    }
+
+    /// A resumed turn may have lost tools: to a stricter policy, or to an unknown outcome.
+    fn is_offered(&self, tool: &str) -> bool {
+        let plan = self.attempt.plan();
+        match tool {
+            NATIVE_TOOL => self.own_tools == OwnTools::Gated && plan.allows_native_tool(tool),
+            _ => plan.tools().specs().iter().any(|spec| spec.name() == tool),
+        }
     }
 
     fn labels_left(&self, messages: &[Message]) -> impl Iterator<Item = String> {
@@ -118,9 +127,7 @@ impl Model<'_> {
     async fn repeat_an_earlier_call(&self, messages: &[Message]) -> Result<(), Failure> {
         let shared = self.shared;
         let can_repeat = |call: &&ToolCall| {
-            label(call).starts_with(self.prompt)
-                && shared.runs(label(call)) > 0
-                && (call.name != NATIVE_TOOL || self.own_tools == OwnTools::Gated)
+            label(call).starts_with(self.prompt) && shared.runs(label(call)) > 0 && self.is_offered(&call.name)
         };
         let Some(earlier) = messages.iter().flat_map(Message::calls).filter(can_repeat).last() else { return Ok(()) };
         for time in 0..shared.pick(&[0, 1, 1, 2]) {

@@ -175,6 +175,10 @@ impl Shared {
         }
     }
 
+    pub(crate) fn has_asked_a_model(&self, policy: &TurnPolicy) -> bool {
+        self.get().turns[policy.trace_id().unwrap()].notes.iter().any(|(_, note)| matches!(note, Note::Ran { .. }))
+    }
+
     pub(crate) fn effect(&self, label: &str) {
         self.get().effects.entry(label.to_owned()).or_default().runs += 1;
     }

@@ -46,6 +46,10 @@ async fn run(shared: Shared, gateway: Runtime, call: Invocation) -> Result<ToolO
     if shared.get().fates.is_some() || label == IN_A_LOOP {
         return Ok(ToolOutput::text("done"));
     }
+    // A resumed turn runs a safe call again before it asks any model.
+    if is_safe_to_repeat(call.name()) && shared.runs(label) > 0 && !shared.has_asked_a_model(policy) {
+        shared.get().effects.get_mut(label).unwrap().meant_again += 1;
+    }
     shared.effect(label);
     if call.name() == "look" {
         return work(&shared).await;

@@ -54,6 +54,7 @@ const PATHS: [(&str, &[&str]); 9] = [
             "gives up",
             "gives up with a hopeless key unasked",
             "replays",
+            "resumes",
             "recoveries",
             "finished on another harness after an action",
             "followed a reload while it waited",
@@ -98,6 +99,7 @@ pub(super) fn count(story: &Story, shared: &Shared) {
         _ => {}
     }
     reach_if(result.replayed, "replays");
+    reach_if(result.resumed, "resumes");
     reach_if(turn.ran_under > turn.arrived_under, "followed a reload while it waited");
     reach_if(turn.notes.iter().any(|(_, note)| matches!(note, Note::Event(Event::Recovery(_)))), "recoveries");
     let moved = story.steps.iter().any(|it| it.has_acted() && Some(&it.entry.harness) != result.used_harness.as_ref());

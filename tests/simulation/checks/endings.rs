@@ -34,6 +34,24 @@ pub(super) fn check(story: &Story, all: &[Story]) {
     story.require(has_something || result.status == Status::Failed, "a turn with nothing to show has not failed");
 }
 
+/// A repeat goes on only with a turn that did not finish, and knows what that one has done.
+pub(super) fn check_resumed(story: &Story, all: &[Story]) {
+    let (result, request) = (&story.result, &story.turn.request);
+    let is_earlier_run = |other: &&Story| {
+        other.result.turn_id == result.turn_id && other.turn.request.id != request.id && other.ended <= story.ended
+    };
+    let first = all.iter().filter(is_earlier_run).find(|other| !other.result.resumed && !other.result.replayed);
+    story.require(first.is_some_and(|it| it.turn.request.prompt == request.prompt), "it resumed another's turn");
+    let has_finished = |it: &Story| it.result.error.is_none() || it.result.stop_reason == Some(Reason::OutputLimit);
+    story.require(!first.is_some_and(has_finished), "it resumed a turn that had finished");
+    if result.error.is_none() || result.stop_reason == Some(Reason::OutcomeUnknown) {
+        story.require(result.final_response == format!("The answer to {}", request.prompt), "its answer is not whole");
+    }
+    let has_acted = first.into_iter().chain([story]).flat_map(|it| &it.steps).any(Step::has_acted);
+    let knows = result.status != Status::Failed || result.stop_reason == Some(Reason::HostError);
+    story.require(!has_acted || knows, "a turn that acted is reported as failed");
+}
+
 fn was_stopped_by(reason: Reason, story: &Story, all: &[Story]) -> bool {
     let (request, ground, result) = (&story.turn.request, &story.ground, &story.result);
     let last_step_says_so = story.steps.last().is_some_and(|it| it.failure() == Some(reason) && ends_the_turn(it));

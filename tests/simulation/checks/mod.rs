@@ -29,9 +29,11 @@ pub(crate) async fn check(world: &World) {
     let health = Health { stories: &stories, pauses: &pauses };
     for story in &stories {
         let history = world.gateway(0).session(&story.turn.request.session).history().await.unwrap();
-        safety::check(story, &history);
+        safety::check(story, &stories, &history);
         coverage::count(story, shared);
-        if !story.result.replayed {
+        if story.result.resumed {
+            endings::check_resumed(story, &stories);
+        } else if !story.result.replayed {
             moves::check(story, &health);
             liveness::check(story, &health, shared);
             endings::check(story, &stories);

@@ -5,11 +5,11 @@ use remount::{AttemptOutcome, Message, Reason, Role, Status};
 use super::story::{Step, Story};
 use crate::setup::SECRET;
 
-pub(super) fn check(story: &Story, history: &[Message]) {
+pub(super) fn check(story: &Story, all: &[Story], history: &[Message]) {
     let (turn, result) = (&story.turn, &story.result);
     story.require(!format!("{result:?}").contains(SECRET), "it leaked a key");
     story.require(turn.ran_under >= turn.arrived_under, "it ran under a configuration that had been replaced");
-    nothing_is_stored_twice_or_lost(story, history);
+    nothing_is_stored_twice_or_lost(story, all, history);
     if let Some(screen) = &turn.screen {
         the_stream_and_the_result_agree(story, screen);
     }
@@ -20,7 +20,7 @@ pub(super) fn check(story: &Story, history: &[Message]) {
     story.steps.iter().for_each(|step| story.require(is_traced_truly(step), "the trace is not what happened"));
 }
 
-fn nothing_is_stored_twice_or_lost(story: &Story, history: &[Message]) {
+fn nothing_is_stored_twice_or_lost(story: &Story, all: &[Story], history: &[Message]) {
     let (prompt, result) = (&story.turn.request.prompt, &story.result);
     let copies = history.iter().filter(|message| message.role() == Role::User && message.text() == *prompt).count();
     story.require(copies <= 1, "its question is stored twice");
@@ -28,7 +28,8 @@ fn nothing_is_stored_twice_or_lost(story: &Story, history: &[Message]) {
         story.require(result.messages.iter().all(|it| history.contains(it)), "it was acknowledged and lost");
     }
     let own = |message: &&Message| message.turn() == Some(&result.turn_id) && message.role() != Role::User;
-    if result.status == Status::Failed && result.stop_reason != Some(Reason::HostError) {
+    let mut runs = all.iter().map(|other| &other.result).filter(|other| other.turn_id == result.turn_id);
+    if runs.all(|run| run.status == Status::Failed && run.stop_reason != Some(Reason::HostError)) {
         let is_bare_text = |message: &Message| message.role() == Role::Assistant && message.calls().next().is_none();
         story.require(!history.iter().filter(own).any(is_bare_text), "a failed attempt left text behind");
     }
@@ -44,7 +45,9 @@ fn the_stream_and_the_result_agree(story: &Story, screen: &str) {
         let said =
             result.messages.iter().filter(|it| it.role() == Role::Assistant && it.turn() == Some(&result.turn_id));
         let said: String = said.map(Message::text).collect();
-        story.require(screen == said, format_args!("the user saw {screen:?}, and the turn kept {said:?}"));
+        // A resumed turn's messages start with those of its earlier runs.
+        let agree = if result.resumed { said.ends_with(screen) } else { screen == said };
+        story.require(agree, format_args!("the user saw {screen:?}, and the turn kept {said:?}"));
     }
 }
 
