@@ -212,6 +212,20 @@ async fn a_call_that_waited_behind_the_one_in_flight_is_known_not_to_have_run() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_idempotent_call_that_waited_behind_an_unknown_outcome_does_not_run() {
+    let (rig, store, bank) = (Rig::new(&["a"]), MemoryStore::new(), Bank(Arc::default(), CallOutcome::Unknown));
+    rig.on(
+        "a",
+        [Script::new().calls([("exec", json!({"seconds": 99})), ("put", json!({}))]), Script::answer("Unsure.")],
+    );
+    let put = ToolSpec::new("put", "Puts.", json!({"type": "object"})).idempotent();
+    let gateway = || on(&rig, &store).tool(put.clone(), bank.clone());
+    killed(gateway, keyed());
+    let result = gateway().build().unwrap().run(keyed()).await.unwrap();
+    assert_eq!((result.stop_reason, bank.0.lock().len()), (Some(Reason::OutcomeUnknown), 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_turn_that_kills_each_host_is_closed_after_five_resumes() {
     let (rig, store) = orphan(keyed());
     rig.on("a", [Script::new().stall()]);

@@ -154,8 +154,9 @@ impl Passage {
         for (call, entry) in calls {
             match entry {
                 Entry::Refused => journal.rule_out(&call.invocation.call.id),
-                // What is safe to run again need not be told from a call that has started.
-                Entry::Held if call.effect >= Effect::Action || journal.is_suspended() => {
+                // A read need not be told from one that has started. An idempotent call must, or it would be
+                // made for the first time after an unknown outcome.
+                Entry::Held if call.effect != Effect::ReadOnly || journal.is_suspended() => {
                     journal.hold(&call.invocation.call.id);
                 }
                 Entry::Held | Entry::Starting => {}
