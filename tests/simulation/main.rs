@@ -1,5 +1,6 @@
 //! Runs the real executor on paused time, under random configurations, concurrent sessions and
 //! faults at every step. It checks that nothing forbidden happens, and that no turn gives up too soon.
+//! A second kind of seed has turns [outlive their host](outliving).
 //!
 //! `REMOUNT_SIM_SEEDS` sets how many seeds run, and `REMOUNT_SIM_FIRST` the first of them.
 
@@ -10,6 +11,7 @@ mod dry_runs;
 mod faults;
 mod inspection;
 mod model;
+mod outliving;
 mod record;
 mod request;
 mod setup;
@@ -19,11 +21,12 @@ mod vault;
 mod world;
 
 use std::{
+    collections::BTreeMap,
     env,
-    panic::{AssertUnwindSafe, catch_unwind},
+    panic::catch_unwind,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use checks::Coverage;
@@ -33,32 +36,36 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().expect("a number"))
 }
 
-fn simulate(seed: u64) -> Coverage {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(async {
-        let story = async {
-            let world = World::new(seed);
-            client::run_concurrent_turns(&world).await;
-            checks::check(&world).await;
-            dry_runs::compare(&world).await;
-            Coverage::from(std::mem::take(&mut world.shared.get().paths))
-        };
-        tokio::time::timeout(Duration::from_secs(86_400), story).await.expect("a turn never ended")
-    })
+async fn fail_over(seed: u64) -> BTreeMap<String, u64> {
+    let world = World::new(seed);
+    client::run_concurrent_turns(&world).await;
+    checks::check(&world).await;
+    dry_runs::compare(&world).await;
+    std::mem::take(&mut world.shared.get().paths)
 }
 
-#[test]
-fn the_promises_hold_under_faults() {
+fn on_paused_time(story: impl Future<Output = BTreeMap<String, u64>>) -> Coverage {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let story = async { tokio::time::timeout(Duration::from_secs(86_400), story).await };
+    runtime.block_on(story).expect("a turn never ended").into()
+}
+
+/// Runs the seeds on every core. A thousand or more must take each of `paths`.
+fn run_seeds(simulate: fn(u64) -> Coverage, paths: &[(&str, &[&str])]) {
     let (first, count) = (setting("REMOUNT_SIM_FIRST", 0), setting("REMOUNT_SIM_SEEDS", 1000));
-    let next = AtomicU64::new(first);
+    let (next, passed, began) = (AtomicU64::new(first), AtomicU64::new(0), Instant::now());
     let worker = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| *seed < first + count);
-        seeds.fold(Coverage::default(), |sum, seed| match catch_unwind(AssertUnwindSafe(|| simulate(seed))) {
-            Ok(coverage) => sum.and(coverage),
-            Err(_) => {
+        seeds.fold(Coverage::default(), |sum, seed| {
+            let Ok(coverage) = catch_unwind(|| simulate(seed)) else {
                 next.store(first + count, Relaxed);
                 panic!("to repeat this: REMOUNT_SIM_FIRST={seed} REMOUNT_SIM_SEEDS=1")
+            };
+            let passed = passed.fetch_add(1, Relaxed) + 1;
+            if passed.is_multiple_of(10_000) {
+                println!("{passed} seeds have passed in {:.0?}", began.elapsed());
             }
+            sum.and(coverage)
         })
     };
     let coverage = thread::scope(|scope| {
@@ -68,6 +75,16 @@ fn the_promises_hold_under_faults() {
     });
     println!("{count} seeds: {coverage:#?}");
     if count >= 1000 {
-        coverage.assert_every_path_was_taken();
+        coverage.assert_taken(paths);
     }
+}
+
+#[test]
+fn the_promises_hold_under_faults() {
+    run_seeds(|seed| on_paused_time(fail_over(seed)), &checks::PATHS);
+}
+
+#[test]
+fn turns_outlive_their_hosts() {
+    run_seeds(|seed| on_paused_time(outliving::play(seed)), &outliving::PATHS);
 }

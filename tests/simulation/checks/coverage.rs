@@ -7,7 +7,7 @@ use remount::{Event, Reason, Status, TurnError};
 use super::{rules::SoFar, story::Story};
 use crate::record::{Note, Shared, Whose};
 
-const PATHS: [(&str, &[&str]); 9] = [
+pub(crate) const PATHS: [(&str, &[&str]); 9] = [
     ("move: ", &["HarnessRetry", "Harness", "Key", "Model", "Compaction", "Repeat", "SafeMode"]),
     (
         "skip: ",
@@ -81,8 +81,8 @@ impl Coverage {
         self
     }
 
-    pub(crate) fn assert_every_path_was_taken(&self) {
-        for path in PATHS.iter().flat_map(|(kind, names)| names.iter().map(move |name| format!("{kind}{name}"))) {
+    pub(crate) fn assert_taken(&self, paths: &[(&str, &[&str])]) {
+        for path in paths.iter().flat_map(|(kind, names)| names.iter().map(move |name| format!("{kind}{name}"))) {
             assert!(self.0.contains_key(&path), "no seed reached {path:?}");
         }
     }

@@ -9,7 +9,7 @@ mod rules;
 mod safety;
 mod story;
 
-pub(crate) use coverage::Coverage;
+pub(crate) use coverage::{Coverage, PATHS};
 use health::Health;
 use story::Story;
 
