@@ -61,3 +61,25 @@ async fn a_prompt_past_the_window_is_an_overflow() {
         println!("{api}: {}", failed(&result, Reason::ContextOverflow));
     }
 }
+
+/// Nothing tells the runtime that the window is 2,048 tokens.
+#[tokio::test]
+#[ignore = "needs llama-server at REMOUNT_TEST_LLAMA_URL"]
+async fn a_session_of_a_hundred_turns_overflows_once_at_most() {
+    let mut rig = with_llama(CHAT);
+    rig.config["failover"] = json!({});
+    // Writing is what takes this server's time.
+    rig.config["providers"]["llama"]["models"][0]["params"]["maxTokens"] = json!(4);
+    let (runtime, mut overflows, mut summaries) = (rig.runtime(), 0, 0);
+    for turn in 0..100 {
+        let country = ["France", "Italy", "Spain", "Japan", "Egypt"][turn % 5];
+        let request = capital_of(&format!("{country}, which is stop number {turn} of my long journey around the world"));
+        let result = runtime.run(request.model("llama/smol").session("s")).await.unwrap();
+        let is_whole_or_capped = matches!(result.stop_reason, None | Some(Reason::OutputLimit));
+        assert!(is_whole_or_capped && !result.final_response.is_empty() && !result.tags.safe_mode, "{turn}: {result:?}");
+        overflows += result.debug_trace.iter().filter(|entry| entry.reason == Some(Reason::ContextOverflow)).count();
+        summaries += result.debug_trace.iter().filter(|entry| entry.summary_usage.is_some()).count();
+    }
+    println!("{overflows} overflows and {summaries} summaries");
+    assert!(overflows <= 1 && summaries > 1);
+}
