@@ -3,8 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentRunResult, HarnessId, Media, ModelRef, PendingCall, ProfileId, Reason, StepUsage, ToolCall, ToolResult,
-    TraceEntry,
+    AgentRunResult, Media, ModelRef, PendingCall, Reason, StepUsage, Target, ToolCall, ToolResult, TraceEntry,
 };
 
 /// Something that happened in a turn. It serialises as `{"type": "text", "data": ...}`.
@@ -48,18 +47,6 @@ pub enum Event {
     Recovery(Arc<Target>),
     /// The result. It comes exactly once, last.
     End(Arc<AgentRunResult>),
-}
-
-/// Where an attempt runs.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Target {
-    /// The provider and model.
-    pub model: ModelRef,
-    /// The harness that drives it.
-    pub harness: HarnessId,
-    /// The auth profile, if the key has one.
-    pub profile: Option<ProfileId>,
 }
 
 /// A move that a turn makes after a failure or a skip.

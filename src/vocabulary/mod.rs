@@ -4,6 +4,7 @@ mod context;
 mod event;
 mod failure;
 mod ids;
+mod journal_note;
 mod media;
 mod message;
 mod model_ref;
@@ -12,16 +13,18 @@ mod result;
 mod scrubber;
 mod secret;
 mod session;
+mod target;
 mod time;
 mod tool_spec;
 mod unfinished;
 mod usage;
 
 pub(crate) use context::{Checkpoint, Content, ContextMemory, ModelNotes, TokenCount, Withheld};
-pub use event::{Event, Fallback, FallbackKind, PlanStep, Target};
+pub use event::{Event, Fallback, FallbackKind, PlanStep};
 pub(crate) use failure::{Blame, Category};
 pub use failure::{Failure, HostError, Reason, UnknownReason};
 pub use ids::{AgentId, Api, CallId, HarnessId, ProfileId, ProviderId, SessionId, TenantId, TurnId};
+pub(crate) use journal_note::{CallNote, JournalNote, StepNote};
 pub use media::Media;
 pub use message::{Message, Part, Reasoning, Role, Signature, ToolCall, ToolResult};
 pub use model_ref::{InvalidModelRef, ModelRef};
@@ -31,14 +34,13 @@ pub use result::{AgentRunResult, AttemptOutcome, Skip, Status, Tags, TraceEntry,
 pub(crate) use scrubber::Scrubber;
 pub use secret::{Fingerprint, Secret};
 pub(crate) use session::{AutoOverride, HarnessSkip, NativePin, NativeThread};
-pub use session::{Receipt, SessionKey, SessionState};
+pub use session::{OpenTurn, Receipt, SessionKey, SessionState};
+pub use target::Target;
 pub use time::Timestamp;
 pub(crate) use time::{Clock, millis};
 pub(crate) use tool_spec::Effect;
 pub use tool_spec::ToolSpec;
-pub(crate) use unfinished::{
-    Answer, Approval, CallNote, JournalNote, Order, Reported, RequestKey, StepNote, TurnRecord,
-};
-pub use unfinished::{ApprovalError, OpenState, OpenTurn, PendingCall, Signal};
+pub(crate) use unfinished::{Answer, Approval, Order, Reported, RequestKey, TurnRecord};
+pub use unfinished::{ApprovalError, OpenState, PendingCall, Signal};
 pub(crate) use usage::Bill;
 pub use usage::{Dollars, Spend, StepUsage, Usage};

@@ -3,8 +3,8 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentRunResult, ContextMemory, Fingerprint, HarnessId, ModelRef, Reason, SessionId, TenantId, Timestamp, TurnId,
-    TurnRecord,
+    AgentRunResult, ContextMemory, Fingerprint, HarnessId, ModelRef, OpenState, PendingCall, Reason, SessionId,
+    TenantId, Timestamp, TurnId, TurnRecord,
 };
 
 /// A session and the tenant that owns it.
@@ -111,6 +111,22 @@ impl SessionState {
     pub fn turn_due(&self) -> Option<Timestamp> {
         self.unfinished.as_ref().and_then(|record| record.state.map(|_| record.due))
     }
+}
+
+/// A turn that waits in the store to go on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OpenTurn {
+    /// Its session.
+    pub session: SessionKey,
+    /// Its id, which it keeps when it is resumed.
+    pub id: TurnId,
+    /// Why it waits.
+    pub state: OpenState,
+    /// The calls that still need a decision.
+    pub pending: Vec<PendingCall>,
+    /// From when a recovery task takes it up.
+    pub due: Timestamp,
 }
 
 /// The fallback model that a session prefers for a while.

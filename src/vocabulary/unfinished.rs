@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallId, Effect, Fingerprint, Message, SessionKey, Spend, Target, Timestamp, TurnId};
+use super::{CallId, Fingerprint, Message, Spend, Timestamp, TurnId};
 
 /// Why a turn waits to go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,22 +29,6 @@ impl OpenState {
             Self::AwaitingRetry => "awaiting_retry",
         }
     }
-}
-
-/// A turn that waits in the store to go on.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct OpenTurn {
-    /// Its session.
-    pub session: SessionKey,
-    /// Its id, which it keeps when it is resumed.
-    pub id: TurnId,
-    /// Why it waits.
-    pub state: OpenState,
-    /// The calls that still need a decision.
-    pub pending: Vec<PendingCall>,
-    /// From when a recovery task takes it up.
-    pub due: Timestamp,
 }
 
 /// A call that waits for approval.
@@ -138,40 +122,6 @@ pub(crate) struct Reported {
     /// How many of the turn's messages have had their files delivered.
     pub(crate) messages: usize,
     pub(crate) spend: Spend,
-}
-
-/// What the journal knows of a message beyond its content. A resumed turn learns its calls from these.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum JournalNote {
-    /// A model step with calls.
-    Step(StepNote),
-    /// What the host said to the turn while it ran.
-    Steering,
-    /// The result of a call that did not run.
-    NotRun,
-    /// The result of a call that started and was never seen to end.
-    Unknown,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct StepNote {
-    /// Who made the calls.
-    pub(crate) by: Arc<Target>,
-    /// The turn's steps and spend, with this step.
-    pub(crate) steps: usize,
-    pub(crate) spend: Spend,
-    /// One for each call of the message.
-    pub(crate) calls: Vec<CallNote>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct CallNote {
-    /// What its tool knows it by.
-    pub(crate) number: usize,
-    pub(crate) effect: Effect,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) refused: bool,
 }
 
 /// A word for the process that is running a session's turn. A store passes it on whole, through serde.

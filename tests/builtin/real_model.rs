@@ -73,10 +73,14 @@ async fn a_session_of_a_hundred_turns_overflows_once_at_most() {
     let (runtime, mut overflows, mut summaries) = (rig.runtime(), 0, 0);
     for turn in 0..100 {
         let country = ["France", "Italy", "Spain", "Japan", "Egypt"][turn % 5];
-        let request = capital_of(&format!("{country}, which is stop number {turn} of my long journey around the world"));
+        let request =
+            capital_of(&format!("{country}, which is stop number {turn} of my long journey around the world"));
         let result = runtime.run(request.model("llama/smol").session("s")).await.unwrap();
         let is_whole_or_capped = matches!(result.stop_reason, None | Some(Reason::OutputLimit));
-        assert!(is_whole_or_capped && !result.final_response.is_empty() && !result.tags.safe_mode, "{turn}: {result:?}");
+        assert!(
+            is_whole_or_capped && !result.final_response.is_empty() && !result.tags.safe_mode,
+            "{turn}: {result:?}"
+        );
         overflows += result.debug_trace.iter().filter(|entry| entry.reason == Some(Reason::ContextOverflow)).count();
         summaries += result.debug_trace.iter().filter(|entry| entry.summary_usage.is_some()).count();
     }

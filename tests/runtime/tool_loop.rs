@@ -219,6 +219,17 @@ async fn a_call_written_as_text_is_never_shown_and_goes_back_to_the_model() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn markup_beside_a_real_call_is_not_shown_either() {
+    let rig = Rig::new(&["a"]);
+    rig.on("a", [Script::answer("Looking.\n<function=read></function>").call("exec", json!({})).text("done")]);
+    let (events, result) = drain(rig.runtime().stream("hi").unwrap()).await;
+    assert_eq!(
+        (&*screen(&events), &*lines(&result.messages)[1], rig.runs().len()),
+        ("Looking.\ndone", "assistant: Looking.\n", 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_answer_that_speaks_of_markup_is_an_answer() {
     for answer in [
         "Write `<tool_call>` around it, as in:\n```\n<tool_call>{\"name\": \"exec\"}</tool_call>\n```",

@@ -358,6 +358,10 @@ impl AttemptState {
 
     /// Ends the step's output with these calls, and journals it. Returns its text, as the user should see it.
     pub(crate) async fn journal_step(self: &Arc<Self>, calls: Vec<ToolCall>, end: StepEnd) -> Result<String, Failure> {
+        // Markup beside a real call is not for the user either. The model may make that call in its next step.
+        if let Some((at, _)) = (!calls.is_empty()).then(|| self.written_call()).flatten() {
+            self.cut_text(at);
+        }
         self.show(true).await?;
         self.tell_usage().await;
         let turn = self.turn();

@@ -89,8 +89,9 @@ async fn run_turns(job: Job) {
         let request =
             TurnRequest::new(format!("turn {turn}")).session(session_of(turn)).idempotency_key(turn.to_string());
         let result = runtime.run(request).await.unwrap();
+        let result = result.first_result.clone().map_or(result, |first| *first);
         tell(match (result.status, result.stop_reason) {
-            (Status::Success, _) => Progress::Answered(result.messages),
+            (Status::Success, _) | (_, Some(Reason::OutcomeUnknown)) => Progress::Answered(result.messages),
             (_, Some(Reason::Duplicate)) => Progress::RefusedAsDuplicate,
             _ => panic!("turn {turn} failed: {result:?}"),
         });
@@ -115,7 +116,7 @@ async fn sigkill_loses_nothing_and_repeats_no_tool() {
     assert!(tally.len() > 1, "no kill interrupted a turn");
 }
 
-/// Returns how each turn ended for its caller: with these messages, or refused.
+/// Returns how each turn ended for its caller: with these messages, or refused after five resumes.
 async fn kill_repeatedly(
     home: &Home,
     provider: &ScriptedProvider,
@@ -176,14 +177,16 @@ async fn audit(home: &Home, ends: &[Option<Vec<Message>>]) -> Vec<&'static str> 
         assert!(results <= ran_here, "turn {turn} has a result of a tool that never ran");
 
         labels.push(match end {
-            Some(acknowledged) => {
+            Some(acknowledged) if results == TOOL_STEPS => {
                 assert_eq!((stored, ran_here), (&acknowledged[..], TOOL_STEPS), "turn {turn}");
                 "answered"
             }
+            Some(acknowledged) => {
+                assert!(stored == acknowledged && ran_here <= results + 1, "turn {turn} acted in doubt: {stored:#?}");
+                "answered, with an unknown outcome"
+            }
             None if calls.is_empty() => panic!("turn {turn} was refused, though it had not acted"),
-            None if ran_here < calls.len() => "killed between journalling a call and running it",
-            None if results < ran_here => "killed between running a tool and journalling its result",
-            None => "killed after a journalled result",
+            None => "closed after five resumes",
         });
     }
     assert!(ran.is_empty(), "these ran without being journalled: {ran:?}");
