@@ -1,11 +1,15 @@
-//! Files of format 1.
+//! Files of each released format.
 
 use std::time::Duration;
 
 use remount::{
+    Config, Runtime, SessionKey, Status,
+    config::Env,
     store::{Retention, SqliteStore},
-    testing::StoreFixture,
+    testing::{Script, ScriptedHarness, StoreFixture},
+    tool::{Invocation, ToolOutput, ToolSpec},
 };
+use serde_json::json;
 
 use super::{
     Home,
@@ -103,4 +107,30 @@ async fn processes_migrate_together_and_may_be_killed_at_it() {
         assert!(child.process.wait().await.unwrap().success());
     }
     assert_migrated(&home, SESSIONS).await;
+}
+
+/// The dump's turn has sent one letter, has one approved and one denied, and has been steered.
+#[tokio::test]
+async fn resumes_a_turn_of_format_2() {
+    let (home, pi) = (Home::new(), ScriptedHarness::new("pi", [Script::answer("Done.")]));
+    home.sql().execute_batch(include_str!("../format/2.sql")).unwrap();
+    let config =
+        json!({"providers": {"a": {"baseUrl": "https://a.invalid"}}, "agents": {"defaults": {"model": "a/m"}}});
+    let builder = Runtime::builder(Config::from_json(config, &Env::default()).unwrap()).builtin(pi.clone());
+    let builder = ["send_letter", "wipe_disk", "other"].into_iter().fold(builder, |builder, name| {
+        let run = async |call: Invocation| Ok(ToolOutput::text(format!("{} to {}", call.id(), call.arguments()["to"])));
+        builder.tool(ToolSpec::new(name, "Acts.", json!({"type": "object"})), run)
+    });
+    let runtime = builder.store(home.open().await).build().unwrap();
+    assert_eq!(runtime.open_turns(None, 9).await.unwrap().len(), 1);
+
+    let result = runtime.session(SessionKey::new("acme", "main")).resume().await.unwrap();
+    let seen = pi.attempts().remove(0);
+    let results: Vec<_> = seen.messages.iter().flat_map(|it| it.results()).map(|it| &*it.text).collect();
+    assert_eq!(
+        results[1..],
+        [r#"r51ykqwf5gd319ad1zs4r7-2 to "sales""#, "The call to send_letter was refused: not the press"]
+    );
+    assert_eq!((seen.tools, &*seen.messages.last().unwrap().text()), (vec!["send_letter".into()], "Be brief."));
+    assert_eq!((result.status, result.token_usage.prompt), (Status::Success, 200));
 }
