@@ -68,7 +68,7 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
         let _ = watcher;
     }
 
-    /// Whether its data outlives this process. If so, a runtime that shuts down hands its turns over in good time.
+    /// Whether its data outlives this process. If so, a runtime that shuts down leaves its turns open for another.
     fn is_durable(&self) -> bool {
         false
     }

@@ -47,6 +47,8 @@ pub struct TurnPolicy {
     pub(crate) context_budget: Option<u32>,
     pub(crate) budget: Budget,
     pub(crate) tools: Arc<ToolPolicy>,
+    /// The tools that may run without approval; `None` is all.
+    pub(crate) unasked_tools: Option<Arc<ToolPolicy>>,
     pub(crate) native_tools: Option<bool>,
     pub(crate) loop_detection: LoopDetection,
     pub(crate) sandbox: Option<Sandbox>,
@@ -125,6 +127,10 @@ impl TurnPolicy {
     /// The size limits.
     pub fn limits(&self) -> &Limits {
         &self.limits
+    }
+
+    pub(crate) fn needs_approval(&self, model: &ModelRef, tool: &str) -> bool {
+        self.unasked_tools.as_ref().is_some_and(|unasked| !unasked.allows(model, tool))
     }
 
     pub(crate) fn native_tools(&self, model: &ModelRef) -> NativeTools {

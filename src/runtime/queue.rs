@@ -126,11 +126,11 @@ impl Queues {
         &self,
         session: &SessionKey,
         id: Fingerprint,
-        text: &str,
+        message: Message,
     ) -> Option<JoinHandle<Result<(), Failure>>> {
         let (turn, tokio) = self.lines.lock().sessions.get(session)?.front()?.admitted.clone()?;
         let turn = turn.upgrade()?;
-        let message = Message::user(text).scrubbed(&turn.scrubber.read());
+        let message = message.scrubbed(&turn.scrubber.read());
         let is_taken = turn.journal.steer(id, message, turn.context.policy().limits().queued_turns);
         is_taken.then(|| tokio.spawn(async move { turn.journal.store().await }))
     }
@@ -157,11 +157,11 @@ impl Queues {
         lines.sessions.values().flatten().filter(|it| it.purpose == Purpose::Turn).for_each(|it| it.stop.drain());
     }
 
-    /// Stops everything, and leaves the turns open. A subagent goes with its parent's tool.
-    pub(super) fn hand_over(&self) {
+    /// Stops everything, and may leave the turns open. A subagent goes with its parent's tool.
+    pub(super) fn stop_all(&self, leaves_open: bool) {
         let lines = self.lines.lock();
         let (turns, others): (Vec<_>, Vec<_>) =
-            lines.sessions.values().flatten().partition(|it| it.purpose == Purpose::Turn);
+            lines.sessions.values().flatten().partition(|it| leaves_open && it.purpose == Purpose::Turn);
         turns.iter().for_each(|waiter| waiter.stop.hand_over());
         others.iter().for_each(|waiter| waiter.stop.cancel());
     }
@@ -189,7 +189,11 @@ impl SignalWatcher for Queues {
     fn signalled(&self, session: &SessionKey, Signal(order): &Signal) {
         match order {
             Order::Cancel => drop(self.cancel(session)),
-            Order::Steer { id, text } => drop(self.steer(session, *id, text)),
+            Order::Steer { id, text, redacted } => {
+                let mut message = Message::user(text);
+                message.redacted = *redacted;
+                self.steer(session, *id, message);
+            }
         }
     }
 }

@@ -38,6 +38,7 @@ pub struct TurnRequest {
     pub(super) budget: Budget,
     pub(super) allow_tools: Vec<String>,
     pub(super) deny_tools: Vec<String>,
+    pub(super) ask_tools: Vec<String>,
     pub(super) workspace: Option<Arc<Path>>,
     pub(super) sandbox: Option<Sandbox>,
     pub(super) timeout: Option<Duration>,
@@ -183,6 +184,13 @@ impl TurnRequest {
     /// Forbids the tools that match this name, group or `*` pattern.
     pub fn deny_tool(mut self, pattern: impl Into<String>) -> Self {
         self.deny_tools.push(pattern.into());
+        self
+    }
+
+    /// Has each call of the tools that match this name, group or `*` pattern wait for approval, as
+    /// [`Verdict::Ask`](crate::Verdict::Ask) does. Unlike a guard, it stays with the turn wherever that is resumed.
+    pub fn require_approval(mut self, pattern: impl Into<String>) -> Self {
+        self.ask_tools.push(pattern.into());
         self
     }
 

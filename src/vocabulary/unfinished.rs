@@ -137,5 +137,8 @@ pub(crate) enum Order {
     Steer {
         id: Fingerprint,
         text: String,
+        /// Whether the sender has hidden a secret in it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        redacted: bool,
     },
 }

@@ -17,7 +17,7 @@ fn marks(rig: &Rig) -> usize {
 #[test]
 fn an_approved_call_runs_once_where_it_was_asked_for() {
     let mut rig = Rig::new();
-    let _a = rig.provider("a", [mark(), Reply::text("Done.")]);
+    let _a = rig.provider("a", [mark(), Reply::call("exec", json!({"command": "rm marks"})), Reply::text("Done.")]);
     rig.run(&["run", "go", "--session", "s", "--tools", "exec", "--ask", "exec"]).exits(3).notes("remount resume s");
     let listed = rig.run(&["turns", "--json"]).json();
     let id = listed["turns"][0]["pending"][0]["id"].as_str().unwrap();
@@ -27,7 +27,10 @@ fn an_approved_call_runs_once_where_it_was_asked_for() {
     rig.run(&["resume", "s", "--approve", id]).exits(1).notes("needs the tool exec");
 
     let mut elsewhere = rig.command(&["resume", "s", "--tools", "exec"]);
-    finish(elsewhere.current_dir(rig.path("")).spawn().unwrap()).exits(0).prints("Done.");
+    finish(elsewhere.current_dir(rig.path("")).spawn().unwrap()).exits(3).notes("rm marks");
+    let listed = rig.run(&["turns", "--json"]).json();
+    let next = listed["turns"][0]["pending"][0]["id"].as_str().unwrap();
+    rig.run(&["resume", "s", "--tools", "exec", "--deny", next]).exits(0).prints("Done.");
     rig.run(&["resume", "s", "--tools", "exec"]).exits(1).notes("no unfinished turn");
     assert_eq!(marks(&rig), 1);
 }

@@ -69,7 +69,7 @@ async fn a_harness_that_keeps_failing_raises_an_alert() {
 async fn shutdown_lets_a_turn_finish_and_ends_the_rest_with_a_result() {
     for (reply, grace, status, reason) in [
         (Reply::text("In time.").after(Duration::from_millis(500)), "60", "success", json!(null)),
-        (Reply::empty().stall(), "0", "partial", json!("cancelled")),
+        (Reply::empty().stall(), "0", "failed", json!("cancelled")),
     ] {
         let mut gateway = Rig::new([reply]).start_with(&[("GATEWAY_GRACE_SECONDS", grace)]).await.unwrap();
         let stream = streamed(gateway.turn("hi")).send().await.unwrap();

@@ -226,3 +226,15 @@ async fn a_pending_call_shows_no_secret_and_never_runs_without_it() {
     session.approve(&pending[0].id).await.unwrap();
     assert_eq!((session.resume().await.unwrap().status, rig.runs().len()), (Status::Success, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cron_turn_is_decided_through_its_session_and_keeps_what_it_must_ask_for() {
+    let rig = Rig::new(&["a"]);
+    rig.on("a", [exec(), Script::new().call("exec", json!({"n": 2}))]);
+    let runtime = rig.runtime();
+    let (session, first) =
+        (runtime.session("s"), runtime.run(ask("go").cron().require_approval("group:runtime")).await.unwrap());
+    assert_eq!(session.pending().await.unwrap(), first.pending);
+    session.approve(&first.pending[0].id).await.unwrap();
+    assert_eq!((session.resume().await.unwrap().pending.len(), rig.runs().len()), (1, 1));
+}

@@ -319,7 +319,7 @@ async fn a_shutdown_lets_the_running_tool_finish_and_leaves_the_rest_to_another_
 async fn a_turn_that_has_not_acted_is_handed_over_too() {
     let (rig, store) = (Rig::new(&["a"]), MemoryStore::new());
     rig.on("a", [Script::new().stall(), Script::answer("Hello.")]);
-    let old = on(&rig, &store).build().unwrap();
+    let old = rig.builder().store(Wrapper::new(store.clone())).build().unwrap();
     let turn = old.stream(TurnRequest::new("hi").session("s").cron()).unwrap();
     sleep(SECOND).await;
     old.shutdown(Duration::ZERO).await;

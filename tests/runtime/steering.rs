@@ -1,6 +1,11 @@
 //! Reaching a running turn, from its own process and from another.
 
-use remount::{Reason, Runtime, Status, Verdict, store::MemoryStore, testing::Script};
+use remount::{
+    Reason, Runtime, Status, Verdict,
+    store::MemoryStore,
+    testing::Script,
+    tool::{ToolOutput, ToolSpec},
+};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -20,7 +25,8 @@ async fn a_turn_does_not_answer_without_having_seen_its_steering() {
         let turn = gateways[0].stream(ask("hi")).unwrap();
         sleep(SECOND).await;
         assert!(gateways[from].session("s").steer("in French, with sk-secret-of-a").await.unwrap());
-        assert_eq!(turn.result().await.final_response, "En français.");
+        let result = turn.result().await;
+        assert_eq!((&*result.final_response, result.redacted), ("En français.", true));
         let conversation = ["user: hi", "assistant: In English.", "user: in French, with [redacted]"];
         assert_eq!(lines(&rig.pi.attempts()[1].messages), conversation);
         assert_eq!(stored(&gateways[1]).await[..3], conversation);
@@ -71,4 +77,24 @@ async fn another_process_cancels_the_running_and_the_waiting_turn() {
         assert_eq!(turn.result().await.stop_reason, Some(Reason::Cancelled));
     }
     assert!(!other.session("s").cancel_everywhere().await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_tool_ends_a_turn_whose_steering_is_unseen() {
+    for needs_approval in [true, false] {
+        let rig = Rig::new(&["a"]);
+        rig.on("a", [Script::new().wait(SECOND * 9).call("finish", json!({})), Script::answer("Also done.")]);
+        let finish = ToolSpec::new("finish", "Finishes.", json!({"type": "object"}));
+        let runtime =
+            rig.builder().tool(finish, async |_| Ok(ToolOutput::text("ok").ending_turn("Bye."))).build().unwrap();
+        let turn = runtime.stream(if needs_approval { ask("go").require_approval("*") } else { ask("go") }).unwrap();
+        sleep(SECOND).await;
+        assert!(runtime.session("s").steer("one more thing").await.unwrap());
+        let mut result = turn.result().await;
+        if needs_approval {
+            runtime.session("s").approve(&result.pending[0].id).await.unwrap();
+            result = runtime.session("s").resume().await.unwrap();
+        }
+        assert_eq!(result.final_response, "Also done.");
+    }
 }

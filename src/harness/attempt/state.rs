@@ -605,8 +605,14 @@ impl Drop for ModelStep {
             live.step_guards -= 1;
             match live.final_reply {
                 _ if live.step_guards > 0 => Ok(()),
-                Some(_) => Err(Failure::new(Reason::Cancelled, "a tool has ended the turn")),
-                None => live.steps.close(),
+                Some(_) if self.0.turn().journal.close_to_steering() => {
+                    Err(Failure::new(Reason::Cancelled, "a tool has ended the turn"))
+                }
+                // The model must see the host's steering, so no tool ends the turn before that.
+                _ => {
+                    live.final_reply = None;
+                    live.steps.close()
+                }
             }
         };
         if let Err(failure) = verdict {

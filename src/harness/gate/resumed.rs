@@ -48,7 +48,8 @@ pub(crate) async fn finish_step(
     }
     journal.close_calls(turn.stop.is_handed_over());
     let failure = journal.commit().await.and(settled).err();
-    let final_reply: Option<String> = final_reply.lock().take().filter(|_| failure.is_none());
+    let final_reply: Option<String> =
+        final_reply.lock().take().filter(|_| failure.is_none() && journal.close_to_steering());
     let final_reply = final_reply.map(|reply| turn.scrubber.read().scrub(&reply).into_owned());
     if let Some(reply) = final_reply.clone().filter(|reply| !reply.is_empty()) {
         journal.add_reply(Message::assistant(&reply));

@@ -95,7 +95,8 @@ impl Toolbox {
     /// Asks the guards in order. `Ok` has the time to decide if one wants approval, and `Err` what the model is told.
     pub(super) async fn ask_guards(&self, invocation: &Invocation) -> Result<Option<Duration>, String> {
         let refuse = |why: &str| Err(format!("The call to {} was refused: {why}", invocation.name()));
-        let mut to_decide = None;
+        let needs_approval = invocation.turn().policy().needs_approval(&invocation.target().model, invocation.name());
+        let mut to_decide = needs_approval.then_some(TIME_TO_DECIDE);
         for guard in &self.guards {
             let time = match AssertUnwindSafe(guard.check(invocation.clone())).catch_unwind().await {
                 Ok(Verdict::Allow) => continue,
@@ -104,10 +105,10 @@ impl Toolbox {
                 Ok(Verdict::AskWithin(time)) => time,
                 Err(_) => return refuse("a guard failed"),
             };
-            if invocation.is_native() {
-                return refuse("it needs approval, which a harness's own tool cannot wait for");
-            }
             to_decide = Some(time.min(to_decide.unwrap_or(time)));
+        }
+        if to_decide.is_some() && invocation.is_native() {
+            return refuse("it needs approval, which a harness's own tool cannot wait for");
         }
         Ok(to_decide.filter(|_| !invocation.is_approved()))
     }

@@ -16,16 +16,16 @@ use crate::{
     },
 };
 
-/// How long a steering message is offered to a turn that holds its session and does not take it.
-const TIME_TO_STEER: Duration = Duration::from_secs(20);
+/// How long a signal is sent again to a holder of the session that does not act on it.
+const TIME_TO_REACH: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Approvals and resuming.
 impl Session {
     /// The calls that wait for a decision.
     pub async fn pending(&self) -> Result<Vec<PendingCall>, Error> {
-        let record = self.state_of(&self.key).await?.unfinished;
-        Ok(record.map(|record| record.pending(self.runtime.core.clock.synchronized().now())).unwrap_or_default())
+        let now = self.runtime.core.clock.synchronized().now();
+        Ok(self.unfinished().await?.iter().flat_map(|(_, record)| record.pending(now)).collect())
     }
 
     /// Lets the [pending call](PendingCall) with this id run. The first decision on a call stands.
@@ -52,8 +52,23 @@ impl Session {
 
     /// The request that [`resume`](Self::resume) runs, to be [streamed](crate::Runtime::stream) or given a context.
     pub async fn resume_request(&self) -> Result<TurnRequest, Error> {
-        let record = self.state_of(&self.key).await?.unfinished.ok_or(Error::NothingToResume)?;
-        self.request_for(&record, Resumer::Host).await
+        let unfinished = self.unfinished().await?.into_iter();
+        let (key, record) =
+            unfinished.min_by_key(|(_, record)| record.state.is_none()).ok_or(Error::NothingToResume)?;
+        self.runtime.session(key).request_for(&record, Resumer::Host).await
+    }
+
+    /// The session's own unfinished turn, and then that of its cron turns' side session.
+    async fn unfinished(&self) -> Result<Vec<(SessionKey, Box<TurnRecord>)>, StoreError> {
+        let mut found = Vec::new();
+        for key in self.with_cron_lane() {
+            found.extend(self.state_of(&key).await?.unfinished.map(|record| (key, record)));
+        }
+        Ok(found)
+    }
+
+    fn with_cron_lane(&self) -> impl Iterator<Item = SessionKey> {
+        [self.key.clone()].into_iter().chain((!self.key.is_cron()).then(|| self.key.cron_lane()))
     }
 
     pub(super) async fn request_for(&self, record: &TurnRecord, by: Resumer) -> Result<TurnRequest, Error> {
@@ -64,15 +79,19 @@ impl Session {
 
     async fn decide(&self, call: &str, answer: Answer) -> Result<(), Error> {
         let core = &self.runtime.core;
-        let decide = |state: &mut SessionState| {
-            let record = state.unfinished.as_mut().ok_or(ApprovalError::NotPending)?;
-            record.decide(call, answer.clone(), core.clock.synchronized().now())
-        };
+        let decide = |record: &mut TurnRecord| record.decide(call, answer.clone(), core.clock.synchronized().now());
+        let has_call = |record: &TurnRecord| record.approvals.iter().any(|approval| approval.pending.id == call);
         loop {
             // A late decision must not wait behind the turn that has made it late.
-            decide(&mut self.state_of(&self.key).await?)?;
-            if let Ok(edit) = timeout(LONGEST_PAUSE * 5, SessionEdit::take(core, &self.key)).await {
-                return edit?.change(|state| Ok(decide(state).map(|()| Closure::default())?)).await;
+            let found = self.unfinished().await?.into_iter().find(|(_, record)| has_call(record));
+            let (key, mut record) = found.ok_or(ApprovalError::NotPending)?;
+            decide(&mut record)?;
+            if let Ok(edit) = timeout(LONGEST_PAUSE * 5, SessionEdit::take(core, &key)).await {
+                let change = |state: &mut SessionState| {
+                    decide(state.unfinished.as_mut().ok_or(ApprovalError::NotPending)?)?;
+                    Ok(Closure::default())
+                };
+                return edit?.change(change).await;
             }
         }
     }
@@ -86,8 +105,9 @@ impl Session {
 impl Session {
     /// Gives the session's running or open turn a message, which its model sees at the next step.
     ///
-    /// When this returns `true` the message is stored, and the turn will not answer without having seen it. `false`
-    /// means that there is no such turn, and nothing was stored: start a new one with the message.
+    /// When this returns `true` the message is stored, and the turn gives no whole answer without having seen it. If
+    /// the turn falls short instead, the message stays in the transcript. `false` means that there is no such turn,
+    /// and nothing was stored: start a new one with the message.
     pub async fn steer(&self, message: impl Into<String>) -> Result<bool, Error> {
         let (core, text) = (&self.runtime.core, message.into());
         let (snapshot, id) = (core.snapshot.load_full(), Fingerprint::of([TurnId::random().as_str()]));
@@ -97,11 +117,11 @@ impl Session {
         } else if bytes > limits.prompt_bytes {
             return Err(Error::PromptTooLarge { bytes, limit: limits.prompt_bytes });
         }
-        let text = snapshot.scrubber.scrub(&text).into_owned();
-        let signal = Signal(Order::Steer { id, text: text.clone() });
+        let message = Message::user(text).scrubbed(&snapshot.scrubber);
+        let signal = Signal(Order::Steer { id, text: message.text().into(), redacted: message.redacted });
         let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
-        while began.elapsed() < TIME_TO_STEER {
-            if let Some(stored) = core.queues.steer(&self.key, id, &text) {
+        while began.elapsed() < TIME_TO_REACH {
+            if let Some(stored) = core.queues.steer(&self.key, id, message.clone()) {
                 let stored = stored.await.map_err(|error| StoreError::Unavailable(error.into()))?;
                 return stored.map(|()| true).map_err(|failure| StoreError::Unavailable(failure.into()).into());
             }
@@ -114,7 +134,7 @@ impl Session {
                 sleep(pause).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
             } else if let Ok(edit) = timeout(LONGEST_PAUSE, SessionEdit::take(core, &self.key)).await {
-                return self.steer_open_turn(edit?, id, text, limits.queued_turns).await;
+                return self.steer_open_turn(edit?, id, message, limits.queued_turns).await;
             }
             if self.state_of(&self.key).await?.steered.contains(&id) {
                 return Ok(true);
@@ -127,7 +147,7 @@ impl Session {
         &self,
         edit: SessionEdit<'_>,
         id: Fingerprint,
-        text: String,
+        message: Message,
         limit: usize,
     ) -> Result<bool, Error> {
         let (now, mut is_taken) = (self.runtime.core.clock.synchronized().now(), false);
@@ -137,7 +157,7 @@ impl Session {
                 if record.steering.len() >= limit {
                     return Err(Error::QueueFull { limit });
                 }
-                record.steer(Message::user(text), now);
+                record.steer(message, now);
                 is_taken = true;
             }
             Ok(Closure::default())
@@ -146,27 +166,25 @@ impl Session {
     }
 
     /// Cancels the session's running and waiting turns in every process, and its open turn, whose pending calls
-    /// then never run. Returns whether there was any.
+    /// then never run. Returns whether there was any, once they have stopped.
     pub async fn cancel_everywhere(&self) -> Result<bool, Error> {
         let mut any = self.cancel() > 0;
-        for key in [&self.key, &self.key.cron_lane()] {
-            any |= self.cancel_in_store(key).await?;
+        for key in self.with_cron_lane() {
+            any |= self.cancel_in_store(&key).await?;
         }
         Ok(any)
     }
 
     async fn cancel_in_store(&self, key: &SessionKey) -> Result<bool, Error> {
         let core = &self.runtime.core;
-        let is_open = |state: &SessionState| state.turn_due().is_some();
-        let mut any = false;
-        loop {
+        let (began, mut was_held) = (Instant::now(), false);
+        while began.elapsed() < TIME_TO_REACH {
             let is_held = within(STORE_TIMEOUT, core.store.signal(key, &Signal(Order::Cancel))).await?;
-            let state = self.state_of(key).await?;
-            any |= is_held || is_open(&state);
-            if !is_open(&state) {
-                return Ok(any);
+            if !is_held && self.state_of(key).await?.turn_due().is_none() {
+                return Ok(was_held);
             }
-            // The holder may be suspending its turn, or dead, so the lock has the last word.
+            was_held = true;
+            // The holder may suspend its turn before the signal arrives, so the lock has the last word.
             if let Ok(edit) = timeout(LONGEST_PAUSE * 5, SessionEdit::take(core, key)).await {
                 let now = core.clock.synchronized().now();
                 let give_up = |state: &mut SessionState| {
@@ -175,5 +193,6 @@ impl Session {
                 return edit?.change(give_up).await.map(|()| true);
             }
         }
+        Err(StoreError::Unavailable("the session's holder has not let go of it".into()).into())
     }
 }

@@ -88,11 +88,10 @@ impl Runtime {
         self.core.queues.cancel_all()
     }
 
-    /// Refuses new turns, gives those under way `grace` to finish, leaves the rest open for another gateway, and
-    /// disposes of every harness.
+    /// Refuses new turns, gives those under way `grace` to finish, stops the rest, and disposes of every harness.
     ///
-    /// On a durable store no tool starts in the second half of `grace`, so that running ones can finish. A turn
-    /// that is left open ends here as `cancelled`, and [says so](AgentRunResult::open).
+    /// On a durable store a turn that is stopped is left open for another gateway, and its result
+    /// [says so](AgentRunResult::open). No tool then starts in the second half of `grace`, so that running ones can finish.
     pub async fn shutdown(&self, grace: Duration) {
         let Core { queues, chores, snapshot, store, .. } = &*self.core;
         queues.close();
@@ -100,7 +99,7 @@ impl Runtime {
         if timeout(undisturbed, queues.drained()).await.is_err() {
             queues.drain();
             if timeout(grace - undisturbed, queues.drained()).await.is_err() {
-                queues.hand_over();
+                queues.stop_all(store.is_durable());
                 let _ = timeout(STOP_LIMIT, queues.drained()).await;
             }
         }

@@ -8,6 +8,7 @@ use super::{pauses::SharedPauses, request::ResolvedRequest, resolve};
 use crate::{
     config::Route,
     host::Verdict,
+    plan::Trigger,
     policy::{
         AttemptReport, Decision, Effects, Fact, PauseChange, PauseUpdate, PlannedAttempt, SessionChange, StepReport,
         TurnSetup, TurnState,
@@ -80,10 +81,15 @@ impl<'a, B: Backend> Driver<'a, B> {
             let primary = chain.first().filter(|primary| *primary.route.model() == preference.primary);
             primary.and_then(|_| chain.iter().position(|link| *link.route.model() == preference.model))
         });
+        let mut settings = request.snapshot.config.failover().clone();
+        // A subagent's parent goes on without it, and may have its work done in another way.
+        if policy.trigger() == Trigger::Subagent {
+            settings.resume_after_limit = Duration::ZERO;
+        }
         let setup = TurnSetup {
             turn: policy.turn_id().clone(),
             session: policy.session().id().clone(),
-            settings: request.snapshot.config.failover().clone(),
+            settings,
             chain_length: chain.len(),
             preferred,
             arrived,

@@ -186,6 +186,8 @@ fn policy(snapshot: &Snapshot, agent: &Agent, request: &TurnRequest, turn: TurnI
         context_budget: request.context_budget.or(agent.context_tokens),
         budget: agent.budget.and(request.budget),
         tools: agent.tools.clone(),
+        unasked_tools: (!request.ask_tools.is_empty())
+            .then(|| Arc::new(ToolPolicy::from_lists(&[], &request.ask_tools))),
         native_tools: agent.native_tools,
         loop_detection: agent.loop_detection,
         sandbox: stricter(agent.sandbox, request.sandbox),
@@ -214,12 +216,17 @@ fn confine_to(parent: &TurnPolicy, child: TurnPolicy) -> Result<TurnPolicy, Erro
     }
     Ok(TurnPolicy {
         tools: Arc::new(child.tools.and(&parent.tools).and(&parent.subagent_tools)),
+        unasked_tools: both(parent.unasked_tools.clone(), child.unasked_tools.clone()),
         native_tools: stricter_switch(parent.native_tools, child.native_tools),
         sandbox: stricter(parent.sandbox, child.sandbox),
         depth: parent.depth + 1,
         max_depth: parent.max_depth.min(child.max_depth),
         ..child
     })
+}
+
+pub(super) fn both(one: Option<Arc<ToolPolicy>>, other: Option<Arc<ToolPolicy>>) -> Option<Arc<ToolPolicy>> {
+    one.into_iter().chain(other).reduce(|one, other| Arc::new(one.and(&other)))
 }
 
 pub(super) fn stricter_switch(one: Option<bool>, other: Option<bool>) -> Option<bool> {

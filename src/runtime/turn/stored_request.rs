@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::request::{ResolvedRequest, stricter, stricter_switch};
+use super::request::{ResolvedRequest, both, stricter, stricter_switch};
 use crate::{
     config::{Budget, Sandbox, Thinking, ToolPolicy},
     harness::RecordSource,
@@ -35,6 +35,7 @@ pub(in crate::runtime) struct StoredRequest {
     pub(super) had_context: bool,
     tools: Arc<ToolPolicy>,
     subagent_tools: Arc<ToolPolicy>,
+    unasked_tools: Option<Arc<ToolPolicy>>,
     native_tools: Option<bool>,
     budget: Budget,
     sandbox: Option<Sandbox>,
@@ -65,6 +66,7 @@ impl RecordSource for ResolvedRequest {
             had_context: self.context.host_value.is_some(),
             tools: policy.tools.clone(),
             subagent_tools: policy.subagent_tools.clone(),
+            unasked_tools: policy.unasked_tools.clone(),
             native_tools: policy.native_tools,
             budget: policy.budget,
             sandbox: policy.sandbox,
@@ -126,6 +128,7 @@ impl StoredRequest {
             turn: record.turn.clone(),
             tools: Arc::new(today.tools.and(&self.tools)),
             subagent_tools: Arc::new(today.subagent_tools.and(&self.subagent_tools)),
+            unasked_tools: both(today.unasked_tools.clone(), self.unasked_tools),
             native_tools: stricter_switch(today.native_tools, self.native_tools),
             budget: today.budget.and(self.budget),
             sandbox: stricter(today.sandbox, self.sandbox),

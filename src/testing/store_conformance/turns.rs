@@ -179,7 +179,7 @@ pub(super) async fn signals_reach_the_holder_in_order(stores: &Stores) -> Checke
     let (session, (sender, mut heard)) = (SessionKey::new("sig/nals", "é").cron_lane(), mpsc::unbounded_channel());
     let listener: Arc<dyn SignalWatcher> = Arc::new(Listener(sender));
     stores.a.watch_signals(Arc::downgrade(&listener));
-    let steer = |text: String| Signal(Order::Steer { id: Fingerprint::of([&text]), text });
+    let steer = |text: String| Signal(Order::Steer { id: Fingerprint::of([&text]), text, redacted: true });
     assert!(!stores.b.signal(&session, &steer("to nobody".into())).await?, "a free session has no holder");
     let lock = stores.a.lock(&session).await?;
     let signals = [steer("nul \0 🐎".into()), steer("long ".repeat(20_000)), Signal(Order::Cancel)];

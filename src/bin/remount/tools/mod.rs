@@ -4,7 +4,7 @@ mod exec;
 mod files;
 mod group;
 
-use remount::{AgentId, Config, RuntimeBuilder, TurnRequest, Verdict, config::WorkspaceAccess, tool::Invocation};
+use remount::{AgentId, Config, RuntimeBuilder, TurnRequest, config::WorkspaceAccess};
 
 use crate::{
     args::{ToolName, Tooling},
@@ -20,14 +20,10 @@ pub(crate) fn offer(mut builder: RuntimeBuilder, args: &Tooling, config: &Config
             ToolName::Exec => builder.tool(exec::Exec::spec(), exec::Exec::new(config, &args.pass_env)),
         };
     }
-    let needs_approval = args.ask.clone();
-    builder.tool_guard(move |call: Invocation| {
-        let asks = needs_approval.iter().any(|tool| tool.as_str() == call.name());
-        async move { if asks { Verdict::Ask } else { Verdict::Allow } }
-    })
+    builder
 }
 
-/// Takes from the request the tools that the agent's sandbox forbids.
+/// Takes from the request the tools that the agent's sandbox forbids, and says which need approval.
 pub(crate) fn confine(
     mut request: TurnRequest,
     args: &Tooling,
@@ -40,7 +36,7 @@ pub(crate) fn confine(
             request = request.deny_tool(tool.as_str());
         }
     }
-    request
+    args.ask.iter().fold(request, |request, tool| request.require_approval(tool.as_str()))
 }
 
 fn asked_for(args: &Tooling) -> impl Iterator<Item = ToolName> {
