@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::memory::size;
 use crate::{
     host::{Eviction, Write},
-    vocabulary::Message,
+    vocabulary::{Message, OpenState},
 };
 
 const MOST_BYTES: usize = 64 << 20;
@@ -77,6 +77,10 @@ impl Transcripts {
     pub(super) fn written(&self, session: &str, write: Write<'_>, versions: Option<[Version; 2]>) {
         let entries = &mut *self.0.lock();
         let (old, Some([before, version])) = (entries.remove(session), versions) else { return };
+        // A person may take days, and the turn may then go on in any process.
+        if write.state.and_then(|state| state.unfinished.as_ref()?.state) == Some(OpenState::AwaitingApproval) {
+            return;
+        }
         let (mut tail, bytes) = match old {
             _ if write.clear => (Tail { version, skipped: 0, messages: Arc::default() }, 0),
             Some((old, bytes)) if old.version == before => (Tail { version, ..old }, bytes),
@@ -122,6 +126,7 @@ fn weight(session: &str, message_bytes: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::vocabulary::{SessionState, Timestamp, TurnId, TurnRecord};
 
     fn tail(bytes: usize) -> Tail {
         Tail { version: "1".into(), skipped: 0, messages: Arc::new(vec![Message::user("x".repeat(bytes))]) }
@@ -138,6 +143,32 @@ mod tests {
         let entries = transcripts.0.lock();
         let kept: Vec<_> = entries.tails.iter().map(|(session, _)| session.as_str()).collect();
         assert_eq!(kept, ["12", "13", "14", "15", "16", "17", "18", "19", "0"]);
+    }
+
+    #[test]
+    fn a_turn_that_waits_for_approval_leaves_no_copy() {
+        for (open, is_kept) in [(OpenState::Interrupted, true), (OpenState::AwaitingApproval, false)] {
+            let record = TurnRecord {
+                turn: TurnId::random(),
+                retried: None,
+                request: "{}".into(),
+                key: None,
+                state: Some(open),
+                due: Timestamp::default(),
+                acted: false,
+                acted_unseen: false,
+                held: Vec::new(),
+                approvals: Vec::new(),
+                steering: Vec::new(),
+                resumes: 0,
+                reported: Default::default(),
+            };
+            let state = SessionState { unfinished: Some(Box::new(record)), ..SessionState::default() };
+            let transcripts = Transcripts::default();
+            transcripts.found("a", &tail(10));
+            transcripts.written("a", Write { state: Some(&state), ..Write::default() }, Some(["1".into(), "2".into()]));
+            assert_eq!(transcripts.get("a").is_some(), is_kept);
+        }
     }
 
     #[test]
