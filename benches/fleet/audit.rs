@@ -1,60 +1,81 @@
-//! Compares the stored transcripts with what the clients were told and what the tool did.
+//! Compares the stored transcripts with what the clients were told and what the tools did.
 
 use std::collections::{HashMap, HashSet};
 
 use remount::{Message, Role};
-use reqwest::Method;
 
 use crate::{
     Checks, Outcome,
-    clients::{Clients, Ledger},
-    world::{self, WANTS_TOOL, World},
+    clients::{Acknowledged, Clients, Ledger},
+    orphans::Orphan,
+    world::{self, World},
 };
 
-pub(crate) async fn check(clients: &Clients, ledger: &Ledger, world: &World, checks: &mut Checks) -> Outcome<()> {
-    let mut transcripts: Vec<Vec<Message>> = Vec::new();
-    for session in 0..clients.sessions {
-        let request = clients.addresses.request(session, Method::GET, &format!("{}/messages", Clients::path(session)));
-        transcripts.push(request.send().await?.error_for_status()?.json().await?);
+pub(crate) async fn check(
+    clients: &Clients,
+    ledger: &Ledger,
+    orphans: &[Orphan],
+    world: &World,
+    checks: &mut Checks,
+) -> Outcome<()> {
+    let errands = (0..clients.turns).map(|turn| clients.errand(turn));
+    let errands = Vec::from_iter(errands.chain(orphans.iter().map(|orphan| orphan.errand.clone())));
+    let mut transcripts = HashMap::new();
+    for errand in &errands {
+        if !transcripts.contains_key(&errand.session) {
+            let mut messages = errand.transcript(&clients.addresses).await?;
+            messages.retain(|message| !message.is_interrupted());
+            transcripts.insert(&errand.session, messages);
+        }
     }
-    let stored = || transcripts.iter().flatten();
+    let stored = || transcripts.values().flatten();
     let effects = world.effects();
+
+    let answered: HashMap<_, _> = ledger.acknowledged.iter().map(|it| (it.turn, it.is_in_doubt)).collect();
+    let unanswered = (0..clients.turns).filter(|turn| !answered.contains_key(turn));
+    let unanswered = unanswered.map(|turn| errands[turn].prompt.to_string());
+    checks.that("every turn ends with an answer, or as outcome_unknown", unanswered);
+    let in_doubt = answered.values().filter(|is_in_doubt| **is_in_doubt).count();
+    println!("         {} turns succeeded, and {in_doubt} ended as outcome_unknown", answered.len() - in_doubt);
 
     let repeated = effects.iter().filter(|(_, runs)| **runs > 1);
     checks.that("no tool runs twice", repeated.map(|(prompt, runs)| format!("{prompt}: {runs} runs")));
+    checks.that("no call runs without its approval", world.unapproved().iter().map(ToString::to_string));
 
     let journalled: HashSet<_> =
         stored().flat_map(Message::calls).filter_map(|call| call.arguments["prompt"].as_str()).collect();
-    let unrecorded = effects.keys().filter(|prompt| !journalled.contains(prompt.as_str()));
-    checks.that("every tool run is in the journal", unrecorded.cloned());
+    let unrecorded = effects.keys().map(ToString::to_string).filter(|prompt| !journalled.contains(prompt.as_str()));
+    checks.that("every tool run is in the journal", unrecorded);
 
     let mut copies = HashMap::new();
     for message in stored().filter(|message| message.role() == Role::User) {
         *copies.entry(message.text().into_owned()).or_insert(0) += 1;
     }
-    let counts = (0..clients.turns).map(Clients::prompt).map(|prompt| (copies.get(&prompt).unwrap_or(&0), prompt));
+    let counts = errands.iter().map(|it| it.prompt.to_string()).map(|text| (copies.get(&text).unwrap_or(&0), text));
     let wrong = counts.filter(|(count, _)| **count != 1).map(|(count, prompt)| format!("{prompt}: {count} times"));
     checks.that("every prompt is stored once", wrong);
 
     let mut first_answers = HashMap::new();
-    let lost = ledger.acknowledged.iter().filter_map(|(turn, messages)| {
-        let (prompt, transcript) = (Clients::prompt(*turn), &transcripts[clients.session_of(*turn)]);
+    let lost = ledger.acknowledged.iter().filter_map(|Acknowledged { turn, is_in_doubt, messages }| {
+        let errand = &errands[*turn];
+        let (prompt, transcript) = (&errand.prompt, &transcripts[&errand.session]);
         // A retried turn's prompt stays where its first try stored it.
         let answer = messages.get(1..).unwrap_or_default();
         if !answer.last().is_some_and(|reply| reply.text().ends_with(&format!(" {prompt}"))) {
             Some(format!("{prompt} was not what its turn answered"))
         } else if !transcript.windows(answer.len()).any(|stretch| stretch == answer) {
             Some(format!("{prompt} is not stored as it was answered"))
-        } else if *first_answers.entry(turn).or_insert(answer) != answer {
+        } else if *first_answers.entry(turn).or_insert((answer, is_in_doubt)) != (answer, is_in_doubt) {
             Some(format!("{prompt} got two different answers"))
+        } else if *is_in_doubt {
+            (!errand.has_effect()).then(|| format!("{prompt} is in doubt, and had no call to run"))
         } else {
-            (prompt.ends_with(WANTS_TOOL) && !effects.contains_key(&prompt)).then(|| format!("{prompt} had no effect"))
+            (errand.has_effect() && !effects.contains_key(prompt)).then(|| format!("{prompt} had no effect"))
         }
     });
     checks.that("no acknowledged turn is lost", Vec::from_iter(lost));
-    println!("         {} turns succeeded; the rest acted, were cut short and then refused", first_answers.len());
 
-    checks.that("no session's turns interleave", transcripts.iter().filter_map(|messages| interleaving(messages)));
+    checks.that("no session's turns interleave", transcripts.values().filter_map(|messages| interleaving(messages)));
     Ok(())
 }
 

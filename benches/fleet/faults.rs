@@ -1,63 +1,101 @@
-//! The faults, one after another, each once its share of the turns is settled.
+//! The faults, one after another. Each has its own share of the first half of the turns.
 
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
-use tokio::time::sleep;
+use tokio::{time::sleep, try_join};
 
 use crate::{
-    Checks, Outcome,
+    Checks, Outcome, Sizes,
     clients::{Answer, Clients, Ledger},
     fleet::Fleet,
-    world::World,
+    orphans::{Blow, Hostages, Orphan},
+    world::{Caught, Trap, World},
 };
 
-/// The store's lease is 8 seconds.
+/// The stores' lease is 8 seconds.
 const FREEZE: Duration = Duration::from_secs(12);
-/// The store's calls wait 5 seconds for a server that is away.
+/// The stores' calls wait 5 seconds for a server that is away.
 const LONG_ABSENCE: Duration = Duration::from_secs(6);
 const RESTART_DELAY: Duration = Duration::from_secs(1);
+/// One to warm up, and one for each fault.
+const SHARES: usize = 6;
 
-pub(crate) async fn inflict(fleet: &mut Fleet, world: &World, clients: &Clients) -> Outcome<()> {
-    let began = Instant::now();
-    let at = async |percent: usize, what: &str| {
-        // A fault must find the fleet at work again after the one before.
-        let due = (clients.turns * percent / 100).max(clients.settled() + clients.turns / 50).min(clients.turns);
-        until_settled(clients, due).await;
+pub(crate) async fn inflict(
+    sizes: &Sizes,
+    fleet: &mut Fleet,
+    world: &World,
+    clients: &Clients,
+) -> Outcome<Vec<Orphan>> {
+    let (began, share) = (Instant::now(), clients.turns / 2 / SHARES);
+    let shares_done = async |shares: usize| until_settled(clients, shares * share).await;
+    let hostages =
+        async |gateway, blow| Hostages::take(world, clients.addresses.clone(), gateway, blow, sizes.orphans).await;
+    // Starts the next share, and waits for the worst moment: the fleet is at work, and a tool on this gateway has had
+    // an effect that the journal lacks.
+    let aim = async |gateway, what: &str| -> Outcome<Caught> {
+        let first = clients.settled();
+        clients.allow(share);
+        until_settled(clients, first + sizes.clients.min(share / 4)).await;
+        let caught = tokio::select! {
+            caught = world.set(Trap::ToolOn(gateway)) => caught?,
+            () = until_settled(clients, first + share) => return Err("a fault found no turn: raise --turns".into()),
+        };
         println!("{:>4} s, turn {:>6}: {what}", began.elapsed().as_secs(), clients.settled());
+        Ok(caught)
     };
-    // The worst moment: the gateway holds a session, and its tool has had an effect that the journal lacks.
-    let catch = async |gateway| {
-        tokio::select! {
-            caught = world.catch_next_tool_call(gateway) => caught,
-            () = until_settled(clients, clients.turns) => Err("the turns ran out before the faults: raise --turns".into()),
-        }
-    };
+    let mut orphans = Vec::new();
+    clients.allow(share);
+    shares_done(1).await;
 
-    at(10, "SIGKILL to gateway 0, which is then started again").await;
-    let call = catch(0).await?;
+    let held = hostages(0, Blow::Kill).await?;
+    let call = aim(0, "SIGKILL to gateway 0, which is then started again").await?;
     fleet.gateways[0].signal(Signal::KILL)?;
-    fleet.gateways[0].exit().await?;
-    drop(call);
-    sleep(RESTART_DELAY).await;
-    fleet.gateways[0] = fleet.launch(0).await?;
+    let restart = async {
+        fleet.gateways[0].exit().await?;
+        drop(call);
+        sleep(RESTART_DELAY).await;
+        fleet.replace(0).await
+    };
+    orphans.extend(try_join!(held.abandon(), restart)?.0);
+    shares_done(2).await;
 
-    at(20, "SIGSTOP to gateway 1, and SIGCONT after its lease").await;
-    let call = catch(1).await?;
+    let held = hostages(1, Blow::Freeze).await?;
+    let call = aim(1, "SIGSTOP to gateway 1, and SIGCONT after its lease").await?;
     fleet.gateways[1].signal(Signal::STOP)?;
-    sleep(FREEZE).await;
+    orphans.extend(tokio::join!(held.abandon(), sleep(FREEZE)).0?);
     drop(call);
     fleet.gateways[1].signal(Signal::CONT)?;
+    shares_done(3).await;
 
-    at(30, "SIGKILL to Redis, which is started again at once").await;
-    fleet.redis.restart().await;
+    let held = hostages(2, Blow::Deploy).await?;
+    let call = aim(2, "SIGTERM to gateway 2, while a new one takes its place").await?;
+    fleet.gateways[2].signal(Signal::TERM)?;
+    let deploy = async {
+        let mut old = fleet.replace(2).await?;
+        drop(call);
+        let status = old.exit().await?;
+        if status.success() { Outcome::Ok(()) } else { Err(format!("the old gateway ended with {status}").into()) }
+    };
+    orphans.extend(try_join!(held.abandon(), deploy)?.0);
+    shares_done(4).await;
 
-    at(40, "SIGKILL to Redis, which stays away past the store's timeout").await;
-    fleet.redis.kill();
+    let call = aim(0, "the server crashes, and is started again at once").await?;
+    fleet.server.crash();
+    drop(call);
+    fleet.server.restart().await;
+    shares_done(5).await;
+
+    let call = aim(1, "the server crashes, and stays away past the store's timeout").await?;
+    fleet.server.crash();
+    drop(call);
     sleep(LONG_ABSENCE).await;
-    fleet.redis.restart().await;
-    at(50, "no more faults").await;
-    Ok(())
+    fleet.server.restart().await;
+    shares_done(SHARES).await;
+
+    println!("{:>4} s, turn {:>6}: no more faults", began.elapsed().as_secs(), clients.settled());
+    clients.allow(clients.turns - SHARES * share);
+    Ok(orphans)
 }
 
 async fn until_settled(clients: &Clients, turns: usize) {

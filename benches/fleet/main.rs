@@ -1,22 +1,29 @@
-//! Three gateway processes on one Redis, under load and faults. `docs/operations.md` has the method.
+//! Three gateway processes on one Redis or PostgreSQL, under load and faults. `docs/operations.md` has the method.
 //!
 //! `cargo bench --features full --bench fleet -- --help`
 //!
-//! It needs Linux and `redis-server`, and exits with 1 unless every check holds.
+//! It needs Linux and that server's programs, and exits with 1 unless every check holds.
 
 mod audit;
 mod clients;
+mod errand;
 mod faults;
 mod fleet;
 #[path = "../../examples/gateway/host/mod.rs"]
 mod host;
 mod memory;
+mod orphans;
 mod outage;
+#[path = "../../tests/stores/postgres/server.rs"]
+#[expect(dead_code, reason = "the store's tests use the rest")]
+mod postgres_server;
 #[path = "../../tests/gateway/process.rs"]
 mod process;
 #[path = "../../tests/stores/redis/server.rs"]
 #[expect(dead_code, reason = "the store's tests use the rest")]
 mod redis_server;
+mod server;
+mod waiting;
 mod world;
 
 use std::{
@@ -26,31 +33,50 @@ use std::{
     time::{Duration, Instant},
 };
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use remount::HostError;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::{clients::Clients, fleet::Fleet, world::World};
 
 type Outcome<T> = Result<T, HostError>;
 
-/// Runs three gateways on one Redis under load and faults, and checks what they promise.
+/// Runs three gateways on one store under load and faults, and checks what they promise.
 #[derive(Parser)]
 struct Sizes {
+    /// The store's server.
+    #[arg(long, value_enum, default_value = "redis")]
+    store: server::Kind,
+    /// The parts to run.
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "faults,outage,waiting")]
+    parts: Vec<Part>,
     /// Sessions that the turns go round.
     #[arg(long, default_value = "1000")]
     sessions: NonZeroUsize,
-    /// Turns in all. Every other one calls a tool.
+    /// Turns in all. Half of them call a tool, and one in eight needs approval.
     #[arg(long, default_value_t = 50_000)]
     turns: usize,
     /// Turns under way at once.
     #[arg(long, default_value_t = 120)]
     clients: usize,
+    /// Further turns that each struck gateway holds, and whose clients never come back.
+    #[arg(long, default_value_t = 100)]
+    orphans: usize,
     /// Turns under way at once on the dead primary.
     #[arg(long, default_value_t = 1000)]
     outage_clients: usize,
     /// Pauses that the dead primary is watched for. They last 30 s, 60 s and then 300 s each.
     #[arg(long, default_value_t = 2)]
     outage_pauses: usize,
+    /// Turns that wait for approval.
+    #[arg(long, default_value_t = 100_000)]
+    waiting: usize,
+    /// How many of those the gateway runs. The server makes the rest, as copies.
+    #[arg(long, default_value = "5000")]
+    waiting_run: NonZeroUsize,
+    /// Rounds of new turns that are timed with and without the waiting ones.
+    #[arg(long, default_value = "100")]
+    rounds: NonZeroUsize,
     /// Seeds the providers' failures.
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -60,6 +86,16 @@ struct Sizes {
     /// `cargo bench` passes this, and `cargo test --all-targets` does not.
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// Turns under load, while gateways and the server are struck.
+    Faults,
+    /// A crowd of turns on a dead primary.
+    Outage,
+    /// New turns beside many that wait for approval.
+    Waiting,
 }
 
 /// Prints each check, and remembers whether all held.
@@ -83,8 +119,7 @@ impl Checks {
 #[tokio::main]
 async fn main() -> Outcome<ExitCode> {
     if let Ok(effects_url) = std::env::var(fleet::EFFECTS_URL) {
-        let (spec, tool) = world::tool(effects_url)?;
-        return Ok(host::run(host::Options::parse(), |builder| builder.tool(spec, tool)).await);
+        return Ok(host::run(host::Options::parse(), world::equipment(effects_url)?).await);
     }
     let sizes = Sizes::parse();
     if !sizes.bench {
@@ -98,30 +133,51 @@ async fn main() -> Outcome<ExitCode> {
 }
 
 async fn run(sizes: &Sizes, checks: &mut Checks) -> Outcome<()> {
+    // A thousand turns need more sockets than the usual soft limit allows.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let world = World::start(sizes.seed).await?;
-    let mut fleet = Fleet::start(&world).await?;
-    let clients = Arc::new(Clients::new(fleet.addresses.clone(), sizes.sessions.get(), sizes.turns));
+    if sizes.parts.iter().any(|part| *part != Part::Waiting) {
+        let mut fleet = Fleet::start(&world, sizes.store, 3, &world.config(&["flaky/a", "flaky/b", "flaky/c"])).await?;
+        if sizes.parts.contains(&Part::Faults) {
+            run_with_faults(sizes, &world, &mut fleet, checks).await?;
+        }
+        if sizes.parts.contains(&Part::Outage) {
+            outage::run(sizes, &world, &fleet, checks).await?;
+        }
+        checks.that("every gateway shuts down cleanly", fleet.stop().await?);
+    }
+    if sizes.parts.contains(&Part::Waiting) {
+        waiting::run(sizes, &world, checks).await?;
+    }
+    Ok(())
+}
 
-    println!("{} turns on {} sessions, {} at once", sizes.turns, sizes.sessions, sizes.clients);
+async fn run_with_faults(sizes: &Sizes, world: &World, fleet: &mut Fleet, checks: &mut Checks) -> Outcome<()> {
+    let clients = Arc::new(Clients::new(fleet.addresses.clone(), world.clone(), sizes.sessions.get(), sizes.turns));
+    println!("{} turns on {} sessions, {} at once, on {:?}", sizes.turns, sizes.sessions, sizes.clients, sizes.store);
     let began = Instant::now();
     let disturb_then_watch = async {
-        faults::inflict(&mut fleet, &world, &clients).await?;
-        memory::watch(&fleet, &clients).await
+        let orphans = faults::inflict(sizes, fleet, world, &clients).await?;
+        Ok((orphans, memory::watch(fleet, &clients).await?))
     };
-    let ((), memory) = tokio::try_join!(clients.run(sizes.clients), disturb_then_watch)?;
+    let ((), (orphans, memory)) = tokio::try_join!(clients.run(sizes.clients), disturb_then_watch)?;
     let ledger = clients.ledger();
     println!("\nin {:.0?}: {}", began.elapsed(), world.tally());
     ledger.print();
     memory.print();
-    println!("Redis: {}\n", fleet.redis_memory());
+    println!("the store: {}\n", fleet.server.size().await);
 
     faults::check_that_they_hit(&ledger, checks);
-    audit::check(&clients, &ledger, &world, checks).await?;
+    orphans::check(&orphans, &fleet.addresses, world, checks).await?;
+    audit::check(&clients, &ledger, &orphans, world, checks).await?;
     memory.check(checks);
-
-    outage::run(sizes, &world, &fleet, checks).await?;
-    checks.that("every gateway shuts down cleanly", fleet.stop().await?);
     Ok(())
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 fn http_client() -> reqwest::Result<reqwest::Client> {

@@ -24,11 +24,7 @@ const PAUSES: [Duration; 3] = [Duration::from_secs(30), Duration::from_secs(60),
 
 pub(crate) async fn run(sizes: &Sizes, world: &World, fleet: &Fleet, checks: &mut Checks) -> Outcome<()> {
     println!("\n{} turns at once on a dead primary", sizes.outage_clients);
-    let config = json!({
-        "providers": {"dead": world.provider("dead"), "spare": world.provider("spare")},
-        "agents": {"defaults": {"model": {"primary": "dead/m", "fallbacks": ["spare/m"]}}},
-    });
-    fleet.reload(&config).await?;
+    fleet.reload(&world.config(&["dead", "spare"])).await?;
 
     let over = Arc::new(AtomicBool::new(false));
     let (mut first_turns, mut later_turns) = (JoinSet::new(), JoinSet::new());
