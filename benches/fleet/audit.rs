@@ -1,6 +1,6 @@
 //! Compares the stored transcripts with what the clients were told and what the tools did.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use remount::{Message, Role};
 
@@ -22,10 +22,10 @@ pub(crate) async fn check(
     let errands = Vec::from_iter(errands.chain(orphans.iter().map(|orphan| orphan.errand.clone())));
     let mut transcripts = HashMap::new();
     for errand in &errands {
-        if !transcripts.contains_key(&errand.session) {
+        if let Entry::Vacant(entry) = transcripts.entry(&errand.session) {
             let mut messages = errand.transcript(&clients.addresses).await?;
             messages.retain(|message| !message.is_interrupted());
-            transcripts.insert(&errand.session, messages);
+            entry.insert(messages);
         }
     }
     let stored = || transcripts.values().flatten();

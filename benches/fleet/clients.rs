@@ -175,7 +175,7 @@ impl Clients {
     async fn settle(self: &Arc<Self>, turn: usize, first_gateway: usize) {
         let ((sender, mut answers), mut backoff) = (mpsc::unbounded_channel(), FIRST_BACKOFF);
         for gateway in first_gateway.. {
-            for gateway in gateway..=gateway + usize::from(turn % RACE_ONE_IN == 0) {
+            for gateway in gateway..=gateway + usize::from(turn.is_multiple_of(RACE_ONE_IN)) {
                 let (clients, sender) = (self.clone(), sender.clone());
                 self.tasks.spawn(async move { sender.send(clients.send(turn, gateway).await) });
             }
