@@ -28,7 +28,8 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `builtin` (default) | the harness `pi`: OpenAI chat completions and Responses, and Anthropic Messages |
+//! | `builtin` (default) | the harness `pi`: the APIs of OpenAI, Anthropic, Gemini, Bedrock and Ollama |
+//! | `aws`, `gcp` | signing in to Bedrock and Vertex with the cloud's own credentials, in place of a key |
 //! | `config-files` (default) | JSON5 and YAML files |
 //! | `codex`, `claude-cli`, `acp` | harnesses that drive those programs |
 //! | `sqlite`, `postgres`, `redis` | durable [stores](store); `sqlite-system` links the system's SQLite in place of a bundled one |
@@ -79,7 +80,8 @@ pub use vocabulary::{
 #[cfg(feature = "builtin")]
 pub mod builtin {
     pub use crate::adapters::builtin::{
-        Builtin, CallFragment, Decoded, Decoder, Finish, Frame, MalformedFrame, Step, WireProtocol, WireRequest,
+        AwsEventStream, BinaryFraming, Builtin, CallFragment, Decoded, Decoder, Finish, Frame, HttpClient, HttpRequest,
+        HttpResponse, MalformedFrame, RequestSigner, ResponseBody, Step, WireProtocol, WireRequest,
     };
 }
 

@@ -3,13 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use url::{Host, Url};
 
-use super::{
-    Env,
-    known_secrets::KnownSecrets,
-    no_proxy,
-    secret_names::looks_secret,
-    well_known::{GEMINI, GEMINI_URL, OLLAMA},
-};
+use super::{Env, known_secrets::KnownSecrets, no_proxy, secret_names::looks_secret, well_known::GEMINI_URL};
 use crate::vocabulary::{Api, Secret};
 
 /// An HTTP endpoint without credentials.
@@ -44,6 +38,10 @@ impl BaseUrl {
         self.0.as_str().trim_end_matches('/')
     }
 
+    pub(super) fn url(&self) -> &Url {
+        &self.0
+    }
+
     pub(super) fn host(&self) -> &str {
         self.0.host_str().unwrap_or_default()
     }
@@ -67,17 +65,20 @@ impl BaseUrl {
         }
     }
 
-    /// Swaps a server's own api for its OpenAI-compatible route, where it has one.
+    /// Keeps to a server's OpenAI-compatible route where the URL or the api names it, and the other its own api.
     pub(super) fn compatible_route(mut self, api: Api) -> (Self, Api) {
-        if api == OLLAMA {
-            let root = self.0.path().trim_end_matches('/').trim_end_matches("/v1").trim_end_matches("/api");
-            self.0.set_path(&format!("{root}/v1"));
-            (self, Api::OPENAI_COMPLETIONS)
-        } else if api == GEMINI && self.shares_origin(GEMINI_URL) {
-            (Self::parse(GEMINI_URL).unwrap_or(self), Api::OPENAI_COMPLETIONS)
-        } else {
-            (self, api)
+        let path = self.0.path().trim_end_matches('/').to_owned();
+        let is_googles = self.shares_origin(GEMINI_URL);
+        if api == Api::OLLAMA && path.ends_with("/v1") {
+            return (self, Api::OPENAI_COMPLETIONS);
+        } else if api == Api::OLLAMA {
+            self.0.set_path(path.strip_suffix("/api").unwrap_or(&path));
+        } else if api == Api::GOOGLE_GENERATIVE_AI && is_googles && path.ends_with("/openai") {
+            return (self, Api::OPENAI_COMPLETIONS);
+        } else if api.as_str().starts_with("openai-") && is_googles && path == "/v1beta" {
+            self.0.set_path("/v1beta/openai");
         }
+        (self, api)
     }
 
     /// The proxy that the usual variables choose for this endpoint.

@@ -34,7 +34,8 @@ impl Config {
         let plugins = loading.plugins(document.plugins, &document.claw.plugin)?;
         let failover = loading.failover(&document.failover);
         let Loading { env, mut findings, mut secrets, .. } = loading;
-        let usual_variables = WELL_KNOWN.iter().flat_map(|known| known.variables);
+        let usual_variables =
+            WELL_KNOWN.iter().flat_map(|known| known.variables).chain(&super::clouds::SECRET_VARIABLES);
         usual_variables.filter_map(|name| env.get(name)).for_each(|key| secrets.remember(key));
         for name in ["OPENCLAW_AGENT_RUNTIME", "OPENCLAW_AGENT_HARNESS_FALLBACK"] {
             if env.get(name).is_some() {

@@ -24,6 +24,11 @@ impl Env {
         self.0.get(&*fold_case(name)).map(String::as_str)
     }
 
+    #[cfg(any(feature = "aws", feature = "gcp"))]
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// Sets a variable that has no value yet.
     pub(super) fn fill(&mut self, name: &str, value: String) {
         if !value.is_empty() {

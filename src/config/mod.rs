@@ -5,6 +5,7 @@ mod agents;
 mod auth;
 mod base_url;
 mod builder;
+mod clouds;
 mod compat;
 mod compile;
 mod constructors;
@@ -46,6 +47,10 @@ use std::{collections::HashSet, fmt, sync::Arc};
 
 pub(crate) use agent::{Agent, Budget};
 pub use builder::{ConfigBuilder, ModelConfig, ProviderConfig};
+#[cfg(feature = "builtin")]
+pub(crate) use clouds::Cloud;
+#[cfg(any(feature = "aws", feature = "gcp"))]
+pub(crate) use clouds::{Account, SignIn};
 pub use compat::Compat;
 pub use env::Env;
 #[cfg(feature = "config-files")]
@@ -60,7 +65,7 @@ pub(crate) use providers::harness_id;
 pub use quirks::Caching;
 pub(crate) use quirks::{CallIds, Quirks, SchemaFamily};
 #[cfg(feature = "builtin")]
-pub(crate) use quirks::{ReasoningContent, ThinkingFormat};
+pub(crate) use quirks::{Family, ReasoningContent, ThinkingFormat};
 #[cfg(feature = "cli")]
 pub use repair::{Change, Repair};
 pub use report::{ConfigError, Warning};

@@ -35,6 +35,7 @@ pub(super) struct Provider {
     pub(super) transport: Transport,
     pub(super) key: Option<Available<Secret>>,
     pub(super) auth_header: AuthHeader,
+    pub(super) region: Option<String>,
     pub(super) proxy: Option<Proxy>,
     pub(super) request_timeout: Option<Duration>,
     pub(super) compatible_runtimes: Option<Vec<HarnessId>>,
@@ -44,6 +45,7 @@ pub(super) struct Provider {
 pub(super) struct Row {
     pub(super) transport: Transport,
     pub(super) compat: Compat,
+    pub(super) deployment: Option<String>,
     /// All but the sizes, which are in `transport`.
     pub(super) facts: Entry,
 }
@@ -199,6 +201,7 @@ impl Loading {
         Ok(Provider {
             transport,
             key: request_key.or(api_key),
+            region: trimmed(raw.region),
             auth_header: auth_header.unwrap_or(usual_header),
             proxy: self.proxy(raw.request.proxy, &child(&request, "proxy"))?,
             request_timeout: raw.timeout_seconds.and_then(seconds),
@@ -228,6 +231,7 @@ impl Loading {
                 policy: Policy { locked: raw.model_selection_locked, ..policy },
             },
             compat: raw.compat,
+            deployment: trimmed(raw.deployment),
             facts: Entry {
                 reasoning: raw.reasoning,
                 input: raw.input.map(|kinds| kinds.iter().map(|kind| kind.trim().to_ascii_lowercase()).collect()),
@@ -326,6 +330,10 @@ impl Loading {
             })),
         })
     }
+}
+
+fn trimmed(written: Option<String>) -> Option<String> {
+    written.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 fn tiers(cost: &raw::Cost) -> Vec<Tier> {

@@ -6,6 +6,7 @@ use super::{
     Agent, AuthHeader, Binding, Compat, Config, Endpoint, ProviderSpec, Quirks, Route, Timeouts,
     auth::Keyring,
     base_url::BaseUrl,
+    clouds::{self, Cloud, SignIn, Wanted},
     models::{Entry, FactSource, ModelFacts, Place},
     params::Params,
     provider_spec::ProviderKind,
@@ -38,7 +39,8 @@ impl Config {
     /// Why a key that is written for this model is absent, where another one is at hand.
     pub(super) fn absent_spare_key(&self, agent: &Agent, model: &ModelRef) -> Option<String> {
         let sources = Sources::gather(self, agent, model, &[]);
-        let keyring = sources.keyring(None, sources.endpoint().0.and_then(Result::ok).as_ref());
+        let (base_url, api) = sources.endpoint();
+        let keyring = sources.keyring(None, base_url.and_then(Result::ok).as_ref(), &api);
         keyring.lack.filter(|_| !keyring.keys.is_empty())
     }
 }
@@ -61,6 +63,8 @@ struct Sources<'a> {
     row: Option<&'a Row>,
     plugin: Option<PluginProvider<'a>>,
     well_known: Option<&'static WellKnown>,
+    /// The cloud that the provider's id stands for, and its usual api.
+    cloud: Option<(Cloud, Api)>,
 }
 
 #[derive(Clone, Copy)]
@@ -108,6 +112,7 @@ impl<'a> Sources<'a> {
             entries,
             plugin,
             well_known: WellKnown::find(provider.as_str()).filter(|_| plugin.is_none()),
+            cloud: Cloud::named(provider.as_str()).filter(|_| plugin.is_none()),
         }
     }
 
@@ -137,8 +142,13 @@ impl<'a> Sources<'a> {
         }
 
         let has_login_header = headers.iter().any(|(name, _)| matches!(&**name, "authorization" | "x-api-key"));
-        let keyring = self.keyring(profile.as_ref(), base_url.as_ref());
-        let missing_key = self.missing_key(keyring.lack, base_url.as_ref(), has_login_header);
+        let keyring = self.keyring(profile.as_ref(), base_url.as_ref(), &api);
+        let cloud = base_url.as_ref().and_then(|url| Cloud::spoken(url, &api));
+        let has_own_login = has_login_header || headers.iter().any(|(name, _)| name.ends_with("api-key"));
+        let sign_in = base_url.as_ref().zip(cloud).filter(|_| !has_own_login).and_then(|at| self.sign_in(at));
+        let cloud_lack = || self.cloud_lack(base_url.as_ref()?, cloud?, &api, sign_in.is_some());
+        let lack = keyring.lack.or_else(|| cloud_lack().filter(|_| !has_own_login));
+        let missing_key = self.missing_key(lack, base_url.as_ref(), has_login_header);
         let [own, defaults] = self.model_entries();
         let facts = self.facts(base_url.as_ref());
         let reasoning = facts.reasoning.value == Some(true);
@@ -151,6 +161,14 @@ impl<'a> Sources<'a> {
         let timeouts = self.timeouts(reasoning || base_url.as_ref().is_some_and(BaseUrl::is_local));
         let tokens =
             |field: fn(&Transport) -> Option<u32>| self.transports().filter_map(field).find(|count| *count > 0);
+        // Ollama's window is whatever it is told.
+        let num_ctx =
+            params.body.get("options").and_then(|options| options.get("num_ctx")).or(params.body.get("num_ctx"));
+        let num_ctx = num_ctx.and_then(|tokens| u32::try_from(tokens.as_u64()?).ok()).filter(|tokens| *tokens > 0);
+        let context_window = match api == Api::OLLAMA {
+            true => num_ctx.or(facts.context_window.value).or(tokens(|layer| layer.context_tokens)),
+            false => facts.context_window.value,
+        };
         Route {
             has_overrides: !headers.is_empty()
                 || params.is_written
@@ -167,6 +185,9 @@ impl<'a> Sources<'a> {
                 url.shares_origin(CHATGPT_URL) || (self.official(Some(url)).is_some() && !url.is_local())
             }),
             base_url: base_url.map(|url| url.as_str().to_owned()),
+            deployment: self.row.and_then(|row| row.deployment.clone()),
+            cloud,
+            sign_in,
             auth_header: auth_header.cloned().unwrap_or_default(),
             login: self.login(&headers),
             headers,
@@ -175,7 +196,7 @@ impl<'a> Sources<'a> {
             timeouts,
             reasoning,
             input: facts.input.value.clone(),
-            context_window: facts.context_window.value,
+            context_window,
             context_tokens: tokens(|layer| layer.context_tokens).into_iter().chain(facts.max_input.value).min(),
             facts,
             cache_retention: params.cache_retention,
@@ -184,7 +205,7 @@ impl<'a> Sources<'a> {
             params: params.body,
             keys: keyring.keys,
             login_profile: keyring.login_profile,
-            allows_harness_login: self.allows_harness_login(),
+            allows_harness_login: self.auth() == Some("harness-login"),
             preferred_profile: profile,
             profile_order: self.config.0.auth.order(&self.provider_names()).cloned().collect(),
             missing_key,
@@ -228,9 +249,37 @@ impl<'a> Sources<'a> {
     }
 
     /// A provider's consent does not cover a row that has an endpoint of its own.
-    fn allows_harness_login(&self) -> bool {
-        let layer = self.transports().find(|layer| layer.auth.is_some() || layer.base_url.is_some());
-        layer.and_then(|layer| layer.auth.as_deref()) == Some("harness-login")
+    fn auth(&self) -> Option<&'a str> {
+        self.transports().find(|layer| layer.auth.is_some() || layer.base_url.is_some())?.auth.as_deref()
+    }
+
+    fn wanted(&self) -> Wanted<'_> {
+        Wanted {
+            model: self.row.and_then(|row| row.deployment.as_deref()).unwrap_or(self.model.id()),
+            region: self.entries.iter().find_map(|entry| entry.region.as_deref()),
+            env: self.config.env(),
+        }
+    }
+
+    fn sign_in(&self, (url, cloud): (&BaseUrl, Cloud)) -> Option<SignIn> {
+        clouds::sign_in(url, cloud, self.auth(), &self.wanted())
+    }
+
+    /// Why a cloud cannot be reached without a key, if it cannot.
+    fn cloud_lack(&self, url: &BaseUrl, cloud: Cloud, api: &Api, signs_in: bool) -> Option<String> {
+        let variable = self.cloud_variable(url, api).map(|name| format!("{name} or ")).unwrap_or_default();
+        let set = || format!("set {variable}`models.providers.{}.apiKey`", self.model.provider());
+        match cloud.missing_feature() {
+            _ if !signs_in => self.cloud_variable(url, api).map(|_| set()),
+            Some(feature) => Some(format!("{}, or build with the feature `{feature}` to sign in", set())),
+            None => clouds::missing_project(url).map(Into::into),
+        }
+    }
+
+    /// The variable with the cloud's key, which goes only to its own hosts.
+    fn cloud_variable(&self, url: &BaseUrl, api: &Api) -> Option<&'static str> {
+        let is_meant = |cloud: &Cloud| *cloud != Cloud::Azure || self.cloud.is_some();
+        Cloud::hosting(url).filter(is_meant)?.key_variable(api)
     }
 
     fn login(&self, headers: &[(String, Secret)]) -> Option<Fingerprint> {
@@ -258,7 +307,8 @@ impl<'a> Sources<'a> {
         let provider = self.model.provider().as_str();
         let detail = if provider.contains("${") || self.model.id().contains("${") {
             format!("`{}` holds a variable that is not set", abridged(&self.model.to_string()))
-        } else if self.entries.is_empty() && self.plugin.is_none() && self.well_known.is_none() {
+        } else if self.entries.is_empty() && self.plugin.is_none() && self.well_known.is_none() && self.cloud.is_none()
+        {
             // Only a hint, so it need not look through a huge configuration.
             let configured = self.config.0.providers.entries.keys().take(64).map(ProviderId::as_str);
             let meant = nearest(provider, configured.chain(WELL_KNOWN.iter().map(|known| known.id)));
@@ -277,7 +327,8 @@ impl<'a> Sources<'a> {
         let api = api.unwrap_or_else(|| match (self.well_known, &written_url) {
             (Some(known), Some(Ok(url))) => known.api_at(url.as_str()),
             (Some(known), _) => known.api.clone(),
-            (None, _) => Api::OPENAI_COMPLETIONS,
+            (None, Some(Ok(url))) if !clouds::is_native(url) => Api::OPENAI_COMPLETIONS,
+            (None, _) => self.cloud.clone().map_or(Api::OPENAI_COMPLETIONS, |(_, api)| api),
         });
         let usual_url = match self.well_known {
             Some(known) if known.id == "openai" && api == Api::OPENAI_CHATGPT_RESPONSES => Some(CHATGPT_URL),
@@ -285,10 +336,13 @@ impl<'a> Sources<'a> {
             None => plugin.and_then(|plugin| plugin.base_url.as_deref()),
         };
         let invalid = || format!("the plugin of provider {} gives a base URL that is not HTTP", self.model.provider());
-        match written_url.or_else(|| usual_url.map(|url| BaseUrl::parse(url).ok_or_else(invalid))) {
+        let wanted = self.wanted();
+        let of_cloud = || self.cloud.as_ref().map(|(cloud, _)| cloud.usual_url(wanted.region, wanted.env));
+        match written_url.or_else(|| usual_url.map(|url| BaseUrl::parse(url).ok_or_else(invalid))).or_else(of_cloud) {
             Some(Ok(url)) => {
                 let (url, api) = url.compatible_route(api);
-                (Some(Ok(url)), api)
+                let (url, api) = clouds::complete(url, api, &wanted);
+                (Some(url), api)
             }
             other => (other, api),
         }
@@ -299,10 +353,15 @@ impl<'a> Sources<'a> {
         self.well_known.filter(|known| base_url.is_some_and(|url| url.shares_origin(known.base_url)))
     }
 
-    fn keyring(&self, profile: Option<&ProfileId>, base_url: Option<&BaseUrl>) -> Keyring {
+    fn keyring(&self, profile: Option<&ProfileId>, base_url: Option<&BaseUrl>, api: &Api) -> Keyring {
         let mut keyring = self.config.0.auth.keyring(&self.provider_names(), profile);
-        self.entries.iter().filter_map(|entry| entry.key.as_ref()).for_each(|key| keyring.add(None, key));
-        let mut variables = self.official(base_url).into_iter().flat_map(|known| known.variables);
+        // Beside a cloud's own credentials, OpenClaw writes a marker as the key.
+        let signs_in = *api == Api::BEDROCK_CONVERSE_STREAM && self.auth() == Some("aws-sdk");
+        let is_marker = |key: &Available<Secret>| key.as_ref().is_ok_and(|key| key.expose() == clouds::GOOGLE_MARKER);
+        let written = self.entries.iter().filter_map(|entry| entry.key.as_ref());
+        written.filter(|key| !signs_in && !is_marker(key)).for_each(|key| keyring.add(None, key));
+        let variables = self.official(base_url).into_iter().flat_map(|known| known.variables).copied();
+        let mut variables = variables.chain(base_url.and_then(|url| self.cloud_variable(url, api)));
         if let Some(key) = variables.find_map(|name| Some(checked_key(self.config.env().get(name)?, name))) {
             keyring.add(None, &key);
         }

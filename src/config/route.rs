@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
+    clouds::{Cloud, SignIn},
     compat::Compat,
     models::{FactSource, ModelFacts},
     params::CacheRetention,
@@ -21,6 +22,13 @@ pub struct Route {
     pub(crate) provider_alias: Option<ProviderId>,
     pub(crate) api: Api,
     pub(crate) base_url: Option<String>,
+    pub(super) deployment: Option<String>,
+    /// The cloud whose form of the api is spoken.
+    #[cfg_attr(not(feature = "builtin"), expect(dead_code, reason = "only the built-in writes requests"))]
+    pub(crate) cloud: Option<Cloud>,
+    /// How the built-in signs in for an attempt that has no key.
+    #[cfg_attr(not(feature = "builtin"), expect(dead_code, reason = "only the built-in signs in"))]
+    pub(crate) sign_in: Option<SignIn>,
     pub(crate) auth_header: AuthHeader,
     pub(crate) headers: Vec<(String, Secret)>,
     /// The digest of those headers that hold a credential, a URL's login included.
@@ -67,6 +75,11 @@ impl Route {
     /// The provider and the model id to send.
     pub fn model(&self) -> &ModelRef {
         &self.model
+    }
+
+    /// The name under which the endpoint serves the model: its row's `deployment`, else its id.
+    pub fn served_name(&self) -> &str {
+        self.deployment.as_deref().unwrap_or(self.model.id())
     }
 
     /// The wire protocol.

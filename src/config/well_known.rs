@@ -10,11 +10,7 @@ pub(super) struct WellKnown {
     pub(super) variables: &'static [&'static str],
 }
 
-/// Ollama's own api. It is reached through the server's OpenAI-compatible route.
-pub(super) const OLLAMA: Api = Api::from_static("ollama");
-/// Gemini's own api. On Google's host it is reached through the OpenAI-compatible route.
-pub(super) const GEMINI: Api = Api::from_static("google-generative-ai");
-pub(super) const GEMINI_URL: &str = "https://generativelanguage.googleapis.com/v1beta/openai";
+pub(super) const GEMINI_URL: &str = "https://generativelanguage.googleapis.com/v1beta";
 pub(super) const CHATGPT_URL: &str = "https://chatgpt.com/backend-api/codex";
 
 const CHAT: Api = Api::OPENAI_COMPLETIONS;
@@ -29,7 +25,7 @@ pub(super) static WELL_KNOWN: [WellKnown; 21] = [
     provider("deepinfra", "https://api.deepinfra.com/v1/openai", CHAT, &["DEEPINFRA_API_KEY"]),
     provider("deepseek", "https://api.deepseek.com/v1", CHAT, &["DEEPSEEK_API_KEY"]),
     provider("fireworks", "https://api.fireworks.ai/inference/v1", CHAT, &["FIREWORKS_API_KEY"]),
-    provider("google", GEMINI_URL, CHAT, &["GEMINI_API_KEY", "GOOGLE_API_KEY"]),
+    provider("google", GEMINI_URL, Api::GOOGLE_GENERATIVE_AI, &["GEMINI_API_KEY", "GOOGLE_API_KEY"]),
     provider("groq", "https://api.groq.com/openai/v1", CHAT, &["GROQ_API_KEY"]),
     provider("huggingface", "https://router.huggingface.co/v1", CHAT, &["HF_TOKEN", "HUGGINGFACE_HUB_TOKEN"]),
     provider("lmstudio", "http://127.0.0.1:1234/v1", CHAT, &["LM_API_TOKEN"]),
@@ -37,7 +33,7 @@ pub(super) static WELL_KNOWN: [WellKnown; 21] = [
     provider("mistral", "https://api.mistral.ai/v1", CHAT, &["MISTRAL_API_KEY"]),
     provider("moonshot", "https://api.moonshot.ai/v1", CHAT, &["MOONSHOT_API_KEY"]),
     provider("nvidia", "https://integrate.api.nvidia.com/v1", CHAT, &["NVIDIA_API_KEY"]),
-    provider("ollama", "http://127.0.0.1:11434", OLLAMA, &["OLLAMA_API_KEY"]),
+    provider("ollama", "http://127.0.0.1:11434", Api::OLLAMA, &["OLLAMA_API_KEY"]),
     provider("openai", "https://api.openai.com/v1", Api::OPENAI_RESPONSES, &["OPENAI_API_KEY"]),
     provider("openrouter", "https://openrouter.ai/api/v1", CHAT, &["OPENROUTER_API_KEY"]),
     provider("sglang", "http://127.0.0.1:30000/v1", CHAT, &["SGLANG_API_KEY"]),

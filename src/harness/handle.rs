@@ -84,7 +84,14 @@ impl Attempt {
         let by_host = classifiers.find_map(|it| catch_unwind(AssertUnwindSafe(|| it.classify(&response))).ok()?);
         let mut failure = by_host.unwrap_or_else(|| response.classify()).relayed();
         failure.status = failure.status.or(response.status());
+        failure.request_id = failure.request_id.or_else(|| response.request_id().map(Into::into));
         failure
+    }
+
+    /// Keeps a secret that the harness has fetched out of all that the turn shows.
+    #[cfg(any(feature = "aws", feature = "gcp"))]
+    pub(crate) fn hide(&self, secret: &Secret) {
+        self.state.turn().scrubber.write().add(secret);
     }
 }
 

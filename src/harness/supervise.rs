@@ -168,7 +168,9 @@ impl Supervisor {
     }
 
     fn without_secrets(&self, mut failure: Failure) -> Failure {
-        self.0.turn().scrubber.read().strict().scrub_string(&mut failure.detail);
+        let scrubber = self.0.turn().scrubber.read().strict();
+        scrubber.scrub_string(&mut failure.detail);
+        failure.drop_what_shows(|text| scrubber.scrub(text) != text);
         // A key too short to remove from replies is still not repeated in an error.
         if let Some(key) = self.0.plan().credential().map(|key| key.expose()).filter(|key| key.len() > 3) {
             failure.detail = failure.detail.replace(key, Scrubber::MARK);

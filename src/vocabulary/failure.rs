@@ -1,4 +1,4 @@
-use std::{fmt, str::FromStr, time::Duration};
+use std::{error::Error, fmt, panic::AssertUnwindSafe, str::FromStr, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -160,8 +160,7 @@ pub struct UnknownReason(String);
 ///     .with_retry_after(Duration::from_secs(30));
 /// assert_eq!(failure.to_string(), "rate_limit: 60 requests a minute");
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{reason}: {detail}")]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub(crate) reason: Reason,
     pub(crate) detail: String,
@@ -175,6 +174,40 @@ pub struct Failure {
     /// The provider's words are not known ones, so they may be about the request and not the key.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_unexplained: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) request_id: Option<Box<str>>,
+    #[serde(skip)]
+    pub(crate) source: Source,
+}
+
+/// The error behind a failure. It is not stored, and takes no part in comparisons.
+#[derive(Debug, Default)]
+pub(crate) struct Source(AssertUnwindSafe<Option<Arc<HostError>>>);
+
+impl Clone for Source {
+    fn clone(&self) -> Self {
+        Self(AssertUnwindSafe(self.0.0.clone()))
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.reason, self.detail)
+    }
+}
+
+impl Error for Failure {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&***self.source.0.0.as_ref()?)
+    }
 }
 
 /// Whose fault a failure is. This decides which tier follows, and what may be paused.
@@ -209,6 +242,8 @@ impl Failure {
             request_tokens: None,
             blame: None,
             is_unexplained: false,
+            request_id: None,
+            source: Source::default(),
         }
     }
 
@@ -279,6 +314,27 @@ impl Failure {
         self
     }
 
+    /// Adds the id that the provider gave the request, which its support will ask for.
+    pub fn with_request_id(mut self, id: impl Into<String>) -> Self {
+        self.request_id = Some(id.into().into());
+        self
+    }
+
+    /// Adds the error behind it, as its [`source`](Error::source). The runtime drops one that shows a secret.
+    pub fn with_source(mut self, source: impl Into<HostError>) -> Self {
+        self.source = Source(AssertUnwindSafe(Some(Arc::new(source.into()))));
+        self
+    }
+
+    /// Removes the source and the request's id if either shows what `is_secret` finds.
+    pub(crate) fn drop_what_shows(&mut self, is_secret: impl Fn(&str) -> bool) {
+        let mut causes = std::iter::successors(Error::source(self), |&error| error.source());
+        if causes.any(|error| is_secret(&format!("{error} {error:?}"))) {
+            self.source = Source::default();
+        }
+        self.request_id.take_if(|id| is_secret(id));
+    }
+
     /// What kind of failure this is.
     pub fn reason(&self) -> Reason {
         self.reason
@@ -297,6 +353,11 @@ impl Failure {
     /// The provider's HTTP status, if there was one.
     pub fn status(&self) -> Option<u16> {
         self.status
+    }
+
+    /// The id that the provider gave the request, if its response had one.
+    pub fn request_id(&self) -> Option<&str> {
+        self.request_id.as_deref()
     }
 
     /// The delay that the provider asked for.

@@ -102,6 +102,16 @@ impl Api {
     pub const OPENAI_CHATGPT_RESPONSES: Self = Self::from_static("openai-chatgpt-responses");
     /// Anthropic Messages.
     pub const ANTHROPIC_MESSAGES: Self = Self::from_static("anthropic-messages");
+    /// Responses as Azure serves it.
+    pub const AZURE_OPENAI_RESPONSES: Self = Self::from_static("azure-openai-responses");
+    /// Gemini's own api, as Google AI Studio serves it.
+    pub const GOOGLE_GENERATIVE_AI: Self = Self::from_static("google-generative-ai");
+    /// Gemini's own api, as Vertex serves it.
+    pub const GOOGLE_VERTEX: Self = Self::from_static("google-vertex");
+    /// Amazon Bedrock's ConverseStream.
+    pub const BEDROCK_CONVERSE_STREAM: Self = Self::from_static("bedrock-converse-stream");
+    /// Ollama's own `/api/chat`.
+    pub const OLLAMA: Self = Self::from_static("ollama");
 }
 
 impl HarnessId {

@@ -160,6 +160,9 @@ pub struct TraceEntry {
     pub detail: Option<String>,
     /// The provider's HTTP status.
     pub http_status: Option<u16>,
+    /// The id that the provider gave the request that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
     /// The delay that the provider stated, or what is left of the pause behind a skip.
     pub retry_after_ms: Option<u64>,
     /// How long the attempt took.

@@ -24,6 +24,12 @@ impl Secret {
         self.expose().starts_with("sk-ant-oat")
     }
 
+    /// Whether it is a JSON web token, as from a sign-in, and so no API key.
+    #[cfg(feature = "builtin")]
+    pub(crate) fn is_jwt(&self) -> bool {
+        self.expose().starts_with("eyJ") && self.expose().split('.').count() == 3
+    }
+
     /// Identifies this secret without revealing it.
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of([self.expose()])

@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 
 use super::caching::{self, Mark, Markable};
 use crate::{
-    config::{OUTPUT_CAPS, written_cap},
+    config::{Cloud, OUTPUT_CAPS, written_cap},
     plan::{LastBody, Layout, RuntimePlan, Seam},
-    vocabulary::{Failure, Message, Part, Reason, Role, ToolSpec},
+    vocabulary::{Api, Failure, Message, Part, Reason, Role, ToolSpec},
 };
 
 /// Fields that make the request this turn's. No param replaces them.
@@ -94,7 +94,13 @@ impl<'a> Body<'a> {
 
     /// Names the model, and asks for a stream.
     pub(super) fn streamed_model(&mut self) {
-        self.field("model", self.plan.route().model().id());
+        let route = self.plan.route();
+        if route.cloud == Some(Cloud::Vertex) && *route.api() == Api::ANTHROPIC_MESSAGES {
+            // Vertex has the model in the path.
+            self.field("anthropic_version", "vertex-2023-10-16");
+        } else {
+            self.field("model", route.served_name());
+        }
         self.field("stream", true);
     }
 
@@ -160,6 +166,11 @@ impl<'a> Body<'a> {
                 self.write(name, value);
             }
         }
+        self.end()
+    }
+
+    /// Finishes the body without the route's params, for a protocol that has placed them itself.
+    pub(super) fn end(mut self) -> Result<Bytes, Failure> {
         // The first field has no comma before it.
         self.bytes.iter_mut().take(1).for_each(|first| *first = b'{');
         self.bytes.push(b'}');
@@ -172,7 +183,8 @@ impl<'a> Body<'a> {
         Ok(bytes)
     }
 
-    fn write(&mut self, name: &str, value: impl Serialize) {
+    /// Writes a field, whatever the params say.
+    pub(super) fn write(&mut self, name: &str, value: impl Serialize) {
         self.name(name);
         self.value(value);
     }

@@ -2,14 +2,16 @@
 
 use std::{pin::Pin, time::Duration};
 
-use reqwest::Response;
 use tokio::time::{Instant, Sleep};
 
 use super::{
     Decoded, Decoder, Frame, MalformedFrame, Step, WireProtocol,
+    binary::BinaryFramer,
     framing::{Framer, Piece},
     http::{self, Clients},
     json,
+    protocol::Framing,
+    response::Response,
 };
 use crate::{
     harness::{Attempt, Hold, Shown},
@@ -30,11 +32,14 @@ pub(super) async fn run(
 ) -> Result<Vec<ToolCall>, Failure> {
     // Boxed, so that an open stream does not keep the space that sending took.
     let mut reply = Box::pin(open(clients, protocol, attempt, shown)).await?;
-    reply.read().await?;
-    let Reader { decoder, step, .. } = &mut reply.reader;
-    decoder.end(step);
-    step.flush().await?;
-    step.take_calls()
+    let calls = match reply.read().await {
+        Ok(()) => reply.reader.end().await,
+        Err(failure) => Err(failure),
+    };
+    calls.map_err(|mut failure| {
+        failure.request_id = reply.reader.response.with_body("").request_id().map(Into::into);
+        failure
+    })
 }
 
 async fn open<'a>(
@@ -43,16 +48,41 @@ async fn open<'a>(
     attempt: &'a Attempt,
     shown: &mut Shown,
 ) -> Result<Reply<'a>, Failure> {
-    let request = protocol.encode(attempt.plan(), attempt.messages_after(shown))?;
-    let framer = Framer::new(attempt.plan().policy().limits().event_bytes, request.line_frames);
+    let mut request = protocol.encode(attempt.plan(), attempt.messages_after(shown))?;
+    let limit = attempt.plan().policy().limits().event_bytes;
+    let framer = match std::mem::take(&mut request.framing) {
+        Framing::Binary(framing) => Splitter::Binary(BinaryFramer::new(limit, framing)),
+        text => Splitter::Text(Framer::new(limit, matches!(text, Framing::Lines))),
+    };
     let response = clients.send(attempt, request).await?;
     let step = Step::new(attempt.clone());
     Ok(Reply { framer, reader: Reader { attempt, response, decoder: protocol.decoder(), step, has_events: false } })
 }
 
 struct Reply<'a> {
-    framer: Framer,
+    framer: Splitter,
     reader: Reader<'a>,
+}
+
+enum Splitter {
+    Text(Framer),
+    Binary(BinaryFramer),
+}
+
+impl Splitter {
+    fn push(&mut self, chunk: &[u8], emit: impl FnMut(Piece<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+        match self {
+            Self::Text(framer) => framer.push(chunk, emit),
+            Self::Binary(framer) => framer.push(chunk, emit),
+        }
+    }
+
+    fn end(&mut self, emit: impl FnMut(Piece<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+        match self {
+            Self::Text(framer) => framer.end(emit),
+            Self::Binary(framer) => framer.end(emit),
+        }
+    }
 }
 
 /// The wait after a reply has finished, during which silence is no longer the model's stall.
@@ -82,7 +112,7 @@ impl Reply<'_> {
             let read = match chunk {
                 Ok(Some(chunk)) => framer.push(&chunk, |piece| reader.piece(piece, false)),
                 Ok(None) => break None,
-                Err(error) => break Some(http::cause(error)),
+                Err(error) => break Some(error),
             };
             let moved_on = reader.step.has_queued_output() || reader.step.is_closed() != was_closed;
             reader.step.flush().await?;
@@ -107,11 +137,13 @@ impl Reply<'_> {
             return Ok(());
         }
         read?;
-        let detail = match broken {
-            Some(cause) => format!("the connection broke during the reply: {cause}"),
-            None => "the reply ended with neither a finish reason nor an end marker".into(),
-        };
-        Err(Failure::new(Reason::StreamCut, detail).relayed())
+        let cut = |detail: &str| Failure::new(Reason::StreamCut, detail).relayed();
+        Err(match broken {
+            Some(error) => {
+                cut(&format!("the connection broke during the reply: {}", http::cause(&*error))).with_source(error)
+            }
+            None => cut("the reply ended with neither a finish reason nor an end marker"),
+        })
     }
 }
 
@@ -124,6 +156,12 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    async fn end(&mut self) -> Result<Vec<ToolCall>, Failure> {
+        self.decoder.end(&mut self.step);
+        self.step.flush().await?;
+        self.step.take_calls()
+    }
+
     /// `last` says that the body ended inside this piece, so that a fault in it is a cut.
     fn piece(&mut self, piece: Piece<'_>, last: bool) -> Result<(), Failure> {
         match piece {
@@ -132,9 +170,17 @@ impl Reader<'_> {
             Piece::Stray(lines) => self.check_for_error(&String::from_utf8_lossy(lines)),
             Piece::Event { name: b"error", data } => Err(self.classify(&String::from_utf8_lossy(data))),
             Piece::Event { name, data } => match self.event(name, data.trim_ascii())? {
-                Some(fault) if !last => Err(malformed(format!("a stream event could not be read: {fault}"))),
+                Some(fault) if !last => Err(unreadable(fault)),
                 _ => Ok(()),
             },
+            Piece::Binary(frame) if frame.is_error => {
+                let body = serde_json::json!({"code": frame.event, "message": String::from_utf8_lossy(frame.bytes())});
+                Err(self.classify(&body.to_string()))
+            }
+            Piece::Binary(frame) => {
+                self.has_events = true;
+                self.frame(frame)?.map_or(Ok(()), |fault| Err(unreadable(fault)))
+            }
         }
     }
 
@@ -147,7 +193,12 @@ impl Reader<'_> {
         let (Ok(event), Ok(data)) = (str::from_utf8(name), str::from_utf8(data)) else {
             return Ok(Some(MalformedFrame::new("it is not UTF-8")));
         };
-        match self.decoder.frame(Frame { event, data, whole_body: false }, &mut self.step) {
+        self.frame(Frame::new(event, data))
+    }
+
+    fn frame(&mut self, frame: Frame<'_>) -> Result<Option<MalformedFrame>, Failure> {
+        let data = frame.data;
+        match self.decoder.frame(frame, &mut self.step) {
             Ok(Decoded::Understood) => Ok(None),
             Ok(Decoded::ProviderError) => Err(self.classify(data)),
             other => self.check_for_error(data).map(|()| other.err()),
@@ -156,7 +207,7 @@ impl Reader<'_> {
 
     /// Reads a successful response that is no stream: a completion, an error, or the wrong server's page.
     fn whole_body(&mut self, body: &str) -> Result<(), Failure> {
-        let (status, api) = (self.response.status().as_u16(), self.attempt.plan().route().api());
+        let (status, api) = (self.response.status(), self.attempt.plan().route().api());
         if body.starts_with('<') {
             let detail = format!("the server answered {status} with a web page, not {api}: check the baseUrl");
             return Err(malformed(detail));
@@ -167,7 +218,7 @@ impl Reader<'_> {
         if opens_field || serde_json::from_str::<serde::de::IgnoredAny>(body).is_err_and(is_cut) {
             return Ok(());
         }
-        let decoded = self.decoder.frame(Frame { event: "", data: body, whole_body: true }, &mut self.step);
+        let decoded = self.decoder.frame(Frame::whole_body(body), &mut self.step);
         if decoded == Ok(Decoded::Understood) {
             self.step.close();
             return Ok(());
@@ -186,6 +237,10 @@ impl Reader<'_> {
     fn classify(&self, body: &str) -> Failure {
         http::classify(self.attempt, &self.response, body.as_bytes())
     }
+}
+
+fn unreadable(fault: MalformedFrame) -> Failure {
+    malformed(format!("a stream event could not be read: {fault}")).with_source(fault)
 }
 
 fn malformed(detail: String) -> Failure {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::Frame;
 use crate::vocabulary::{Failure, Reason};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
@@ -12,6 +13,7 @@ pub(super) enum Piece<'a> {
         name: &'a [u8],
         data: &'a [u8],
     },
+    Binary(Frame<'a>),
     /// Lines that belong to no event: a body that is no stream at all, or an error written into one.
     Stray(&'a [u8]),
 }
@@ -139,12 +141,16 @@ impl Framer {
     }
 
     fn check_size(&self, bytes: usize) -> Result<(), Failure> {
-        if bytes <= self.limit {
-            return Ok(());
-        }
-        let detail = format!("a stream event is longer than {} bytes (failover.limits.eventBytes)", self.limit);
-        Err(Failure::new(Reason::MalformedOutput, detail))
+        check_size(bytes, self.limit)
     }
+}
+
+pub(super) fn check_size(bytes: usize, limit: usize) -> Result<(), Failure> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    let detail = format!("a stream event is longer than {limit} bytes (failover.limits.eventBytes)");
+    Err(Failure::new(Reason::MalformedOutput, detail))
 }
 
 #[cfg(test)]
@@ -163,6 +169,7 @@ mod tests {
         let mut note = |piece: Piece<'_>| {
             seen.push(match piece {
                 Piece::Event { name, data } => format!("{}|{}", name.escape_ascii(), data.escape_ascii()),
+                Piece::Binary(frame) => format!("{frame:?}"),
                 Piece::Stray(text) => format!("stray {}", text.escape_ascii()),
             });
             Ok(())

@@ -1,23 +1,26 @@
-//! Connections, URLs and headers. With `exchange` and `lost`, this is all that knows of reqwest.
+//! Connections, URLs and headers. With `lost`, `response` and `sign_in`, this is all that knows of reqwest.
 
-use std::{sync::Arc, time::Duration};
+use std::{error::Error, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use parking_lot::RwLock;
 use reqwest::{
-    Client, Proxy, Response, StatusCode, Url,
+    Client, Proxy, StatusCode, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
     redirect,
 };
 
+#[cfg(any(feature = "aws", feature = "gcp"))]
+use super::sign_in::{Sender, Sessions};
 use super::{
-    WireRequest, body,
+    HttpClient, HttpRequest, RequestSigner, WireRequest, body,
     lost::{self, Lost},
+    response::Response,
 };
 use crate::{
-    config::{AuthHeader, Route},
+    config::{AuthHeader, Cloud, Route},
     harness::Attempt,
     plan::RuntimePlan,
-    policy::ErrorResponse,
     vocabulary::{Api, Failure, Reason, Secret, millis},
 };
 
@@ -37,6 +40,10 @@ pub(super) struct Clients {
     urls: RwLock<Vec<(String, String, Arc<Url>)>>,
     /// Turns that start together wait for one client instead of each building its own.
     building: tokio::sync::Mutex<()>,
+    /// The host's own client, which replaces these.
+    pub(super) hosts: Option<Arc<dyn HttpClient>>,
+    #[cfg(any(feature = "aws", feature = "gcp"))]
+    sessions: Sessions,
 }
 
 /// The settings that a client fixes when it is built.
@@ -56,10 +63,86 @@ impl Clients {
             route.base_url().ok_or_else(|| Failure::new(Reason::HarnessUnsupported, no_base_url(route.api())))?;
         let unparsed = |error| unreachable(format!("the baseUrl is not a URL: {error}"));
         let url = self.url(base, &request.path).map_err(unparsed)?;
-        let (key, transport) = (attempt.credential().await?, Transport::of(route, &url));
+        let key = attempt.credential().await?;
+        let usual = || headers(attempt.plan(), key.as_ref().filter(|_| request.signer.is_none()), &request);
+        let is_signed = request.signer.is_some() || key.is_none() && route.sign_in.is_some();
+        let response = if is_signed || self.hosts.is_some() {
+            let whole = HttpRequest::from_parts("POST", url.as_str(), &usual()?, request.body.clone());
+            Box::pin(self.send_whole(attempt, &url, whole, key.as_ref(), request.signer.as_deref())).await?
+        } else {
+            self.post(route, &url, usual, &request.body).await?
+        };
+        if (200..300).contains(&response.status()) {
+            return Ok(response);
+        }
+        let failure = Box::pin(rejection(attempt, response)).await;
+        #[cfg(any(feature = "aws", feature = "gcp"))]
+        if let Some(sign_in) = route.sign_in.as_ref().filter(|_| key.is_none() && failure.reason == Reason::Auth) {
+            self.sessions.forget(sign_in);
+        }
+        Err(failure)
+    }
+
+    /// Sends a request that a signer or the host's client must see.
+    async fn send_whole(
+        &self,
+        attempt: &Attempt,
+        url: &Url,
+        mut request: HttpRequest,
+        key: Option<&Secret>,
+        signer: Option<&dyn RequestSigner>,
+    ) -> Result<Response, Failure> {
+        if let Some(signer) = signer {
+            signer.sign(&mut request, key, attempt.plan()).await?;
+        }
+        #[cfg(any(feature = "aws", feature = "gcp"))]
+        if signer.is_none() && key.is_none() {
+            self.sign_in(attempt, &mut request).await?;
+        }
+        if let Some(client) = &self.hosts {
+            return client.send(request).await.map(Response::Hosts).map_err(Failure::relayed);
+        }
+        let headers = || {
+            let mut headers = HeaderMap::new();
+            let mut add = |(name, value)| set(&mut headers, name, value).ok_or_else(|| invalid_header(name));
+            request.headers().try_for_each(&mut add).map(|()| headers)
+        };
+        self.post(attempt.plan().route(), url, headers, &request.body).await
+    }
+
+    #[cfg(any(feature = "aws", feature = "gcp"))]
+    async fn sign_in(&self, attempt: &Attempt, request: &mut HttpRequest) -> Result<(), Failure> {
+        let route = attempt.plan().route();
+        let Some(sign_in) = &route.sign_in else { return Ok(()) };
+        let mut session = self.sessions.find(sign_in, route.proxy());
+        if session.is_none() {
+            let connect = route.timeouts().connect;
+            let client = |tls, proxy| self.client(Transport { tls, pooled: true, proxy, connect });
+            let sender = match &self.hosts {
+                Some(client) => Sender::Hosts(client.clone()),
+                None => Sender::Own {
+                    secure: client(true, route.proxy().cloned()).await?,
+                    plain: client(false, None).await?,
+                },
+            };
+            session = self.sessions.open(sign_in, route.proxy(), sender, connect);
+        }
+        if let Some(session) = session {
+            session.sign(request).await?.inspect(|token| attempt.hide(token));
+        }
+        Ok(())
+    }
+
+    async fn post(
+        &self,
+        route: &Route,
+        url: &Url,
+        headers: impl Fn() -> Result<HeaderMap, Failure>,
+        body: &Bytes,
+    ) -> Result<Response, Failure> {
+        let transport = Transport::of(route, url);
         let post = |client: Client| {
-            let headers = headers(attempt.plan(), key.as_ref(), &request)?;
-            Ok::<_, Failure>(lost::send(client.post(Url::clone(&url)).headers(headers).body(request.body.clone())))
+            Ok::<_, Failure>(lost::send(client.post(url.clone()).headers(headers()?).body(body.clone())))
         };
         let sent = match post(self.client(transport.clone()).await?)?.await {
             Err(lost) if lost.met_stale_connection() => {
@@ -69,11 +152,7 @@ impl Clients {
             }
             sent => sent,
         };
-        match sent {
-            Ok(response) if response.status().is_success() => Ok(response),
-            Ok(response) => Err(Box::pin(rejection(attempt, response)).await),
-            Err(lost) => Err(unanswered(route, lost)),
-        }
+        sent.map(Response::Own).map_err(|lost| unanswered(route, lost))
     }
 
     pub(super) fn clear(&self) {
@@ -149,7 +228,7 @@ impl Transport {
             }
             builder = builder.proxy(Proxy::all(proxy.expose()).map_err(|_| "the proxy is not a URL")?);
         }
-        lost::watch_connections(builder).build().map_err(cause)
+        lost::watch_connections(builder).build().map_err(|error| cause(&error.without_url()))
     }
 }
 
@@ -184,28 +263,36 @@ fn join(base: &str, path: &str) -> Result<Url, url::ParseError> {
 fn headers(plan: &RuntimePlan, key: Option<&Secret>, request: &WireRequest) -> Result<HeaderMap, Failure> {
     let mut headers = HeaderMap::with_capacity(6);
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    let invalid = |name: &str| Failure::new(Reason::Unknown, format!("the header {name:?} is not valid in HTTP"));
-    let mut set = |name: &str, value: &str| {
-        let mut value = HeaderValue::from_str(value).ok()?;
-        value.set_sensitive(true);
-        headers.try_insert(HeaderName::from_bytes(name.as_bytes()).ok()?, value).ok().map(drop)
-    };
     for (name, value) in &request.headers {
-        set(name, value).ok_or_else(|| invalid(name))?;
+        set(&mut headers, name, value).ok_or_else(|| invalid_header(name))?;
     }
     if let Some(key) = key {
         let (name, prefix) = match (plan.route().auth_header(), request.key_header) {
             (AuthHeader::Custom { name, prefix }, _) => (name.as_str(), prefix.as_str()),
             (AuthHeader::ApiDefault, Some(name)) => (name, ""),
+            // A token from Entra goes as a bearer.
+            (AuthHeader::ApiDefault, None) if plan.route().cloud == Some(Cloud::Azure) && !key.is_jwt() => {
+                ("api-key", "")
+            }
             _ => (AUTHORIZATION.as_str(), "Bearer "),
         };
-        set(name, &[prefix, key.expose().trim()].concat())
+        set(&mut headers, name, &[prefix, key.expose().trim()].concat())
             .ok_or_else(|| Failure::new(Reason::Auth, "the key holds a character that no HTTP header can carry"))?;
     }
     for (name, value) in plan.route().headers() {
-        set(name, value.expose()).ok_or_else(|| invalid(name))?;
+        set(&mut headers, name, value.expose()).ok_or_else(|| invalid_header(name))?;
     }
     Ok(headers)
+}
+
+fn set(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
+    let mut value = HeaderValue::from_str(value).ok()?;
+    value.set_sensitive(true);
+    headers.try_insert(HeaderName::from_bytes(name.as_bytes()).ok()?, value).ok().map(drop)
+}
+
+fn invalid_header(name: &str) -> Failure {
+    Failure::new(Reason::Unknown, format!("the header {name:?} is not valid in HTTP"))
 }
 
 /// Reads a response whose status is not a success.
@@ -222,10 +309,12 @@ async fn rejection(attempt: &Attempt, mut response: Response) -> Failure {
     };
     let _ = tokio::time::timeout(ERROR_BODY_WAIT, read).await;
     let mut failure = classify(attempt, &response, &body);
-    let location =
-        response.headers().get(LOCATION).and_then(|location| response.url().join(location.to_str().ok()?).ok());
-    if let Some(location) = location.filter(|_| response.status().is_redirection()) {
-        let (status, origin) = (response.status().as_u16(), location.origin().ascii_serialization());
+    let status = response.status();
+    if let Response::Own(own) = &response
+        && own.status().is_redirection()
+        && let Some(location) = own.headers().get(LOCATION).and_then(|to| own.url().join(to.to_str().ok()?).ok())
+    {
+        let origin = location.origin().ascii_serialization();
         failure.detail = format!("a {status} redirect to {origin} was not followed: check the baseUrl");
     }
     failure
@@ -233,13 +322,11 @@ async fn rejection(attempt: &Attempt, mut response: Response) -> Failure {
 
 pub(super) fn classify(attempt: &Attempt, response: &Response, body: &[u8]) -> Failure {
     let body = String::from_utf8_lossy(body.get(..attempt.plan().policy().limits().error_body_bytes).unwrap_or(body));
-    let mut error = ErrorResponse::new(&body).with_status(response.status().as_u16());
+    let mut error = response.with_body(&body);
     if response.status() == StatusCode::TOO_MANY_REQUESTS {
         error = error.with_prompt_tokens(fewest_prompt_tokens(attempt));
     }
-    attempt.classify(response.headers().iter().fold(error, |error, (name, value)| {
-        error.with_header(name.as_str(), String::from_utf8_lossy(value.as_bytes()))
-    }))
+    attempt.classify(error)
 }
 
 /// How many tokens the conversation's text takes at the least.
@@ -252,13 +339,15 @@ fn unanswered(route: &Route, lost: Lost) -> Failure {
     let (is_the_hosts, error) = (lost.is_the_hosts_trouble(), lost.error);
     let origin = error.url().map_or("the provider".into(), |url| url.origin().ascii_serialization());
     let server = if route.proxy().is_some() { format!("{origin} through the proxy") } else { origin };
+    let error = error.without_url();
     let failure = if error.is_connect() && error.is_timeout() {
         unreachable(format!("no connection to {server} within {} ms", millis(route.timeouts().connect)))
     } else if error.is_connect() || error.is_builder() {
-        unreachable(format!("no connection to {server}: {}", cause(error)))
+        unreachable(format!("no connection to {server}: {}", cause(&error)))
     } else {
-        Failure::new(Reason::StreamCut, format!("no response from {server}: {}", cause(error))).relayed()
+        Failure::new(Reason::StreamCut, format!("no response from {server}: {}", cause(&error))).relayed()
     };
+    let failure = failure.with_source(error);
     if is_the_hosts { failure.caused_by_host() } else { failure }
 }
 
@@ -267,9 +356,8 @@ fn unreachable(detail: String) -> Failure {
 }
 
 /// The innermost cause, which is the one that says what happened.
-pub(super) fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    lost::causes(&error).last().map(ToString::to_string).unwrap_or_default()
+pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }
 
 pub(super) fn no_base_url(api: &Api) -> String {

@@ -1,28 +1,41 @@
 //! The built-in harness, `pi`: a streaming tool loop over HTTP, and the wire protocols that it speaks.
 
 mod arguments;
+mod bedrock;
+mod binary;
 mod body;
 mod caching;
 mod calls;
 mod chat;
+mod chatgpt;
 mod exchange;
 mod finish;
 mod framing;
+mod gemini;
 mod http;
 mod json;
 mod lost;
 mod messages;
+mod ollama;
+mod placement;
 mod protocol;
+mod response;
 mod responses;
+#[cfg(any(feature = "aws", feature = "gcp"))]
+mod sign_in;
 mod step;
+mod transport;
+mod vertex;
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use async_trait::async_trait;
+pub use bedrock::AwsEventStream;
 pub use calls::CallFragment;
 pub use finish::Finish;
-pub use protocol::{Decoded, Decoder, Frame, MalformedFrame, WireProtocol, WireRequest};
+pub use protocol::{BinaryFraming, Decoded, Decoder, Frame, MalformedFrame, WireProtocol, WireRequest};
 pub use step::Step;
+pub use transport::{HttpClient, HttpRequest, HttpResponse, RequestSigner, ResponseBody};
 
 use crate::{
     harness::{AgentHarness, Attempt, Dispose, RouteFacts, Shown, Support},
@@ -31,8 +44,8 @@ use crate::{
 
 /// The harness that calls a model's API directly.
 ///
-/// It speaks `openai-completions`, `openai-responses` and `anthropic-messages`. A runtime has one
-/// by default; build your own to add a [`WireProtocol`].
+/// It speaks the APIs of OpenAI, Anthropic, Gemini, Bedrock and Ollama. A runtime has one by default;
+/// build your own to add a [`WireProtocol`] or an [`HttpClient`].
 #[derive(Default)]
 pub struct Builtin {
     registered: Vec<(Api, Box<dyn WireProtocol>)>,
@@ -40,7 +53,7 @@ pub struct Builtin {
 }
 
 impl Builtin {
-    /// The harness with its three protocols. It opens nothing until a turn needs it.
+    /// The harness with its bundled protocols. It opens nothing until a turn needs it.
     pub fn new() -> Self {
         Self::default()
     }
@@ -51,15 +64,37 @@ impl Builtin {
         self
     }
 
+    /// Sends every request with `client`, those of a cloud's sign-in too. It replaces a route's proxy.
+    pub fn with_http_client(mut self, client: impl HttpClient) -> Self {
+        self.clients.hosts = Some(Arc::new(client));
+        self
+    }
+
+    /// The protocol that comes with the crate for `api`, for one of your own to wrap.
+    pub fn bundled(api: impl Into<Api>) -> Option<&'static dyn WireProtocol> {
+        bundled(api.into().as_str())
+    }
+
     fn protocol(&self, api: &Api) -> Result<&dyn WireProtocol, String> {
         match self.registered.iter().rfind(|(known, _)| known == api) {
             Some((_, protocol)) => Ok(&**protocol),
-            None if *api == Api::OPENAI_COMPLETIONS => Ok(&chat::Chat),
-            None if *api == Api::OPENAI_RESPONSES => Ok(&responses::Responses),
-            None if *api == Api::ANTHROPIC_MESSAGES => Ok(&messages::Messages),
-            None => Err(format!("the built-in harness does not speak the api {api:?}")),
+            None => bundled(api.as_str()).ok_or_else(|| format!("the built-in harness does not speak the api {api:?}")),
         }
     }
+}
+
+fn bundled(api: &str) -> Option<&'static dyn WireProtocol> {
+    Some(match api {
+        "openai-completions" => &chat::Chat,
+        "openai-responses" | "azure-openai-responses" => &responses::Responses,
+        "openai-chatgpt-responses" => &chatgpt::ChatGpt,
+        "anthropic-messages" => &messages::Messages,
+        "google-generative-ai" => &gemini::Gemini::Studio,
+        "google-vertex" => &gemini::Gemini::Vertex,
+        "bedrock-converse-stream" => &bedrock::Bedrock,
+        "ollama" => &ollama::Ollama,
+        _ => return None,
+    })
 }
 
 #[async_trait]

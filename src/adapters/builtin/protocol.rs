@@ -1,8 +1,8 @@
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use bytes::Bytes;
 
-use super::Step;
+use super::{RequestSigner, Step};
 use crate::{
     plan::RuntimePlan,
     vocabulary::{Failure, Message},
@@ -96,21 +96,56 @@ impl From<serde_json::Error> for MalformedFrame {
     }
 }
 
-/// One unit of a reply: a server-sent event, a line, or a whole body that was not streamed.
-#[derive(Debug, Clone, Copy)]
+/// Splits a reply into frames that state their own length. See [`WireRequest::binary_frames`].
+pub trait BinaryFraming: Send + Sync + 'static {
+    /// The whole length of the frame that opens with `start`, or `None` if it takes more bytes to tell.
+    fn length(&self, start: &[u8]) -> Result<Option<usize>, MalformedFrame>;
+
+    /// Finds the name and the payload in a whole frame.
+    fn open<'a>(&self, whole: &'a [u8]) -> Result<Frame<'a>, MalformedFrame>;
+}
+
+/// One unit of a reply: a server-sent event, a line, a binary frame, or a whole body that was not streamed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Frame<'a> {
     pub(super) event: &'a str,
     pub(super) data: &'a str,
+    bytes: &'a [u8],
     pub(super) whole_body: bool,
+    pub(super) is_error: bool,
 }
 
 impl<'a> Frame<'a> {
+    /// A frame of text, as for a wrapped [`Decoder`] to read.
+    pub fn new(event: &'a str, data: &'a str) -> Self {
+        Self { event, data, bytes: data.as_bytes(), whole_body: false, is_error: false }
+    }
+
+    /// A frame whose payload may be any bytes.
+    pub fn binary(event: &'a str, bytes: &'a [u8]) -> Self {
+        Self { bytes, ..Self::new(event, str::from_utf8(bytes).unwrap_or_default()) }
+    }
+
+    /// The provider's error, for a [`BinaryFraming`] to return. It goes to the classifier, not to the decoder.
+    pub fn error(code: &'a str, body: &'a [u8]) -> Self {
+        Self { is_error: true, ..Self::binary(code, body) }
+    }
+
+    pub(super) fn whole_body(body: &'a str) -> Self {
+        Self { whole_body: true, ..Self::new("", body) }
+    }
+
     /// The event's name, or `""` if it has none.
     pub fn event(&self) -> &'a str {
         self.event
     }
 
-    /// The payload, which is never blank.
+    /// The payload's bytes.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The payload. It is blank only in a binary frame, whose payload is then empty or not UTF-8.
     pub fn data(&self) -> &'a str {
         self.data
     }
@@ -127,7 +162,16 @@ pub struct WireRequest {
     pub(super) body: Bytes,
     pub(super) headers: Vec<(&'static str, Cow<'static, str>)>,
     pub(super) key_header: Option<&'static str>,
-    pub(super) line_frames: bool,
+    pub(super) framing: Framing,
+    pub(super) signer: Option<Arc<dyn RequestSigner>>,
+}
+
+#[derive(Default)]
+pub(super) enum Framing {
+    #[default]
+    Events,
+    Lines,
+    Binary(Box<dyn BinaryFraming>),
 }
 
 impl WireRequest {
@@ -140,7 +184,29 @@ impl WireRequest {
 
     /// As [`new`](Self::new), for a body that is also kept for the next step.
     pub(super) fn shared(path: impl Into<Cow<'static, str>>, body: Bytes) -> Self {
-        Self { path: path.into(), body, headers: Vec::new(), key_header: None, line_frames: false }
+        Self { path: path.into(), body, headers: Vec::new(), key_header: None, framing: Framing::Events, signer: None }
+    }
+
+    /// The path under the base URL, with its query.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The body.
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
+    /// Posts to this path instead.
+    pub fn with_path(mut self, path: impl Into<Cow<'static, str>>) -> Self {
+        self.path = path.into();
+        self
+    }
+
+    /// Posts this body instead.
+    pub fn with_body(mut self, body: impl Into<Vec<u8>>) -> Self {
+        self.body = body.into().into();
+        self
     }
 
     /// Adds a header, which the route's own headers may replace.
@@ -157,7 +223,19 @@ impl WireRequest {
 
     /// Reads each line of the reply as a frame, as for newline-delimited JSON.
     pub fn line_frames(mut self) -> Self {
-        self.line_frames = true;
+        self.framing = Framing::Lines;
+        self
+    }
+
+    /// Reads the reply as binary frames. [`Frame::bytes`] has each one's payload.
+    pub fn binary_frames(mut self, framing: impl BinaryFraming) -> Self {
+        self.framing = Framing::Binary(Box::new(framing));
+        self
+    }
+
+    /// Has `signer` sign the request as it will be sent. The key then goes to the signer, and into no header.
+    pub fn signed_by(mut self, signer: Arc<dyn RequestSigner>) -> Self {
+        self.signer = Some(signer);
         self
     }
 }

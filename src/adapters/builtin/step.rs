@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     harness::Attempt,
-    vocabulary::{Failure, Reason, ToolCall, Usage},
+    plan::RuntimePlan,
+    vocabulary::{Failure, Media, Reason, ToolCall, Usage},
 };
 
 /// One model step, as a [`Decoder`](super::Decoder) has read it so far.
@@ -19,6 +20,7 @@ pub struct Step {
     queued: Vec<(Output, Range<usize>)>,
     queued_text: String,
     queued_progress: usize,
+    queued_media: Vec<Media>,
     calls: Option<Box<Calls>>,
     refusal: String,
     usage: Option<Usage>,
@@ -46,6 +48,7 @@ impl Step {
             queued: Vec::new(),
             queued_text: String::new(),
             queued_progress: 0,
+            queued_media: Vec::new(),
             calls: None,
             refusal: String::new(),
             usage: None,
@@ -53,6 +56,16 @@ impl Step {
             closed: false,
             is_thinking: false,
         }
+    }
+
+    /// The plan that the request was written from.
+    pub fn plan(&self) -> &RuntimePlan {
+        self.attempt.plan()
+    }
+
+    /// Adds a file to the reply.
+    pub fn media(&mut self, media: Media) {
+        self.queued_media.push(media);
     }
 
     /// Reports more of the reply.
@@ -204,7 +217,7 @@ impl Step {
             }
         }
         self.queued_text.clear();
-        Ok(())
+        self.queued_media.drain(..).try_for_each(|media| self.attempt.media(media))
     }
 
     /// The calls of a finished step; none if it is the answer.

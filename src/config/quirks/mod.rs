@@ -2,9 +2,12 @@
 
 mod caching;
 mod effort;
+mod family;
+mod native;
 mod vendor;
 
 pub use caching::Caching;
+pub(crate) use family::Family;
 use vendor::*;
 
 use super::{
@@ -61,6 +64,11 @@ pub(crate) struct Quirks {
     pub(crate) binds_thinking: bool,
     /// A relay may not pass Anthropic's beta header on.
     pub(crate) takes_betas: bool,
+
+    // Gemini's, Bedrock's and Ollama's own apis.
+    pub(crate) family: Family,
+    /// It refuses a history with calls in a request without tools.
+    pub(crate) calls_need_tools: bool,
 }
 
 /// The call ids that a provider takes.
@@ -81,6 +89,8 @@ pub(crate) enum SchemaFamily {
     Plain,
     OpenAi,
     Gemini,
+    /// Gemini's own api, which takes ordinary JSON Schema.
+    GeminiJson,
     DeepSeek,
     Moonshot,
     LlamaCpp,
@@ -203,7 +213,10 @@ impl Quirks {
                 && compat.supports_temperature != Some(true),
             binds_thinking: claude >= Some((5, 1)),
             takes_betas: vendor.is_at(ANTHROPIC),
+            family: Family::of(&vendor),
+            calls_need_tools: false,
         }
+        .on_native_api(api, &vendor, compat, params)
     }
 
     /// The level in OpenAI's words; `None` if the model takes no effort, or has no word for not thinking.

@@ -40,7 +40,10 @@ impl<'a> Vendor<'a> {
 
     /// Only the domain counts, since `openai` is also the id that people give to any compatible server.
     pub(super) fn is_at_openai(&self) -> bool {
-        self.is_at_openai_itself() || self.has_domain(&["openai.azure.com"])
+        // Azure's other hosts serve other makers' models too.
+        let is_at_foundry =
+            self.has_domain(&["cognitiveservices.azure.com", "ai.azure.com"]) && self.has_openai_model();
+        self.is_at_openai_itself() || self.has_domain(&["openai.azure.com"]) || is_at_foundry
     }
 
     pub(super) fn is_at_openai_itself(&self) -> bool {

@@ -23,12 +23,15 @@ objects! {
     struct Provider {
         /// The endpoint, such as `https://llm.example.com/v1`.
         base_url: Option<Template>,
-        /// The wire protocol: `openai-completions`, `openai-responses`, `anthropic-messages`, `ollama` or the host's.
+        /// The wire protocol: one of the built-in's, such as `openai-completions` or `anthropic-messages`, or the host's.
         api: Option<String>,
         /// A key, `${NAME}` or a secret reference.
         api_key: Option<SecretInput>,
-        /// `harness-login` lets a program send its own login to this endpoint. Other values have no effect.
+        /// `harness-login` lets a program send its own login to this endpoint. `aws-sdk` and `google-adc` let a
+        /// cloud's credentials go there, and `instance-role` also those of the machine itself.
         auth: Option<String>,
+        /// Bedrock's region or Vertex's location, where `baseUrl` does not name it.
+        region: Option<String>,
         /// Whether to send the key as `Authorization: Bearer`, whatever the api.
         auth_header: Option<bool>,
         /// Extra request headers.
@@ -56,6 +59,8 @@ objects! {
     struct ModelRow {
         /// The provider's name for the model. Required.
         id: String,
+        /// The name under which the endpoint serves it, if that is not `id`: a deployment on Azure, an ARN on Bedrock.
+        deployment: Option<String>,
         /// A label for people.
         #[serde(rename = "name")]
         _name: Option<Value>,

@@ -17,6 +17,8 @@ impl SchemaFamily {
                 keyword,
                 "type" | "title" | "description" | "default" | "enum" | "properties" | "required" | "items"
             ),
+            // It passes over `const`, which becomes an `enum` of one.
+            Self::GeminiJson => keyword == "const",
             Self::DeepSeek => matches!(keyword, "anyOf" | "oneOf"),
             // Moonshot wants a type at every level, which a union or a condition does not have.
             Self::Moonshot => {
@@ -54,7 +56,7 @@ impl SchemaFamily {
                     }
                 }
             }
-            Self::Plain | Self::DeepSeek | Self::Xai => {}
+            Self::Plain | Self::GeminiJson | Self::DeepSeek | Self::Xai => {}
         }
     }
 }

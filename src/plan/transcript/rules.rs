@@ -47,6 +47,7 @@ impl<'a> Rules<'a> {
 
     pub(super) fn takes_calls(&self) -> bool {
         self.plan.route.compat.supports_tools != Some(false)
+            && !(self.quirks.calls_need_tools && self.plan.tools().specs().is_empty())
     }
 
     pub(super) fn reasons(&self) -> bool {

@@ -34,7 +34,13 @@ fn named(code: &str) -> Option<Reason> {
         "SAFETY" | "RECITATION" | "BLOCKLIST" | "SPII" | "IMAGE_SAFETY" => Reason::ContentPolicy,
         // Bedrock
         "UnrecognizedClientException" | "InvalidSignatureException" => Reason::Auth,
-        "ModelNotReadyException" => Reason::Overloaded,
+        "ModelNotReadyException" | "modelNotReadyException" => Reason::Overloaded,
+        // Its names inside a stream, which has no status to tell them by.
+        "throttlingException" => Reason::RateLimit,
+        "serviceUnavailableException" => Reason::Overloaded,
+        "modelTimeoutException" => Reason::Timeout,
+        "internalServerException" | "modelStreamErrorException" => Reason::ServerError,
+        "validationException" => Reason::BadRequest,
         // Cerebras, Moonshot
         "queue_exceeded" => Reason::Overloaded,
         "exceeded_current_quota_error" => Reason::Billing,

@@ -35,6 +35,7 @@ impl ErrorResponse<'_> {
         };
         let mut failure = Failure::new(reason, detail::describe(self, &report)).relayed();
         failure.status = self.status.or(status);
+        failure.request_id = self.request_id().map(Into::into);
         let buckets = Buckets::of(&self.headers, &report.headers);
         failure.retry_after = delay::stated(self, &report, (reason == Reason::RateLimit).then_some(&buckets));
         if reason == Reason::ContextOverflow {

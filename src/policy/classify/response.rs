@@ -2,6 +2,17 @@ use std::borrow::Cow;
 
 use crate::vocabulary::Timestamp;
 
+/// The provider's own come before those that a proxy may add.
+const ID_HEADERS: [&str; 6] = [
+    "request-id",
+    "x-amzn-requestid",
+    "apim-request-id",
+    "x-goog-request-id",
+    "mistral-correlation-id",
+    "x-request-id",
+];
+const LONGEST_ID: usize = 200;
+
 /// A provider's error: an HTTP response, one event of a stream, or a message that a harness relays.
 ///
 /// ```
@@ -60,6 +71,12 @@ impl<'a> ErrorResponse<'a> {
     /// The first header of this name, in any case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| &**value)
+    }
+
+    /// The id that the provider gave the request, from its headers.
+    pub fn request_id(&self) -> Option<&str> {
+        let is_id = |id: &&str| (1..=LONGEST_ID).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic());
+        ID_HEADERS.iter().find_map(|name| self.header(name).filter(is_id))
     }
 
     /// The body.

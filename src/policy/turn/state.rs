@@ -457,6 +457,10 @@ fn trace_entry(target: Target, outcome: AttemptOutcome, failure: Option<&Failure
         caused_by: None,
         detail: failure.map(|failure| failure.detail.clone()),
         http_status: failure.and_then(Failure::status),
+        request_id: failure
+            .and_then(Failure::request_id)
+            .filter(|_| outcome != AttemptOutcome::Skipped)
+            .map(Into::into),
         retry_after_ms: failure.and_then(Failure::retry_after).map(millis),
         elapsed_ms: 0,
         usage: None,

@@ -5,6 +5,8 @@ mod reply;
 mod request;
 mod think_tags;
 
+pub(super) use think_tags::ThinkTags;
+
 use super::{Decoder, WireProtocol, WireRequest};
 use crate::{
     plan::RuntimePlan,

@@ -9,7 +9,7 @@ const LONGEST_LEAD: usize = 64;
 
 /// Sorts content into reasoning and text, wherever the deltas cut the tags.
 #[derive(Debug, Default)]
-pub(super) struct ThinkTags {
+pub(in crate::adapters::builtin) struct ThinkTags {
     place: Place,
     /// What could still turn out to be a tag.
     held: String,
@@ -25,7 +25,7 @@ enum Place {
 }
 
 impl ThinkTags {
-    pub(super) fn push(&mut self, delta: &str, step: &mut Step) {
+    pub(in crate::adapters::builtin) fn push(&mut self, delta: &str, step: &mut Step) {
         if self.held.is_empty() {
             self.sort(delta, step);
         } else {
@@ -34,7 +34,7 @@ impl ThinkTags {
         }
     }
 
-    pub(super) fn end(&mut self, step: &mut Step) {
+    pub(in crate::adapters::builtin) fn end(&mut self, step: &mut Step) {
         let held = std::mem::take(&mut self.held);
         if self.place == Place::Inside { step.reasoning(&held) } else { step.text(&held) }
     }

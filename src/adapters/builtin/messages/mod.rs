@@ -4,7 +4,9 @@ mod reply;
 mod request;
 mod thinking;
 
-use super::{Decoder, WireProtocol, WireRequest};
+pub(super) use thinking::fields as thinking_fields;
+
+use super::{Decoder, WireProtocol, WireRequest, vertex};
 use crate::{
     plan::RuntimePlan,
     vocabulary::{Failure, Message},
@@ -14,7 +16,7 @@ pub(super) struct Messages;
 
 impl WireProtocol for Messages {
     fn encode(&self, plan: &RuntimePlan, messages: &[Message]) -> Result<WireRequest, Failure> {
-        request::write(plan, messages)
+        Ok(vertex::readdress(plan.route(), request::write(plan, messages)?))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

@@ -40,11 +40,7 @@ pub(super) fn write(plan: &RuntimePlan, messages: &[Message]) -> Result<WireRequ
     let mut body = Body::new(plan);
     let replay = thinking::write(&mut body, plan, messages);
     let marks = Marks::of(plan);
-    let first_with_thinking = match replay {
-        Replay::All | Replay::Sifted => 0,
-        Replay::SincePrompt => messages.iter().rposition(|message| message.role() == Role::User).unwrap_or(0),
-        Replay::Nothing => usize::MAX,
-    };
+    let first_with_thinking = replay.first_with_thinking(messages);
     let fixed = |body: &mut Body<'_>| {
         body.streamed_model();
         if let Some(blocks) = marks.instructions(plan, |text| Block::Text { text }) {

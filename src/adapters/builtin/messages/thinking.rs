@@ -1,12 +1,12 @@
 //! Asks for thinking in the form that the model takes, and leaves room for it in `max_tokens`.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     adapters::builtin::body::{self, Body},
     config::Thinking,
     plan::RuntimePlan,
-    vocabulary::{Message, Role},
+    vocabulary::{Failure, Message, Role},
 };
 
 /// The api needs a cap. This one is for a model whose own is unknown, and is within every current model's.
@@ -29,6 +29,28 @@ pub(super) enum Replay {
     Sifted,
     SincePrompt,
     Nothing,
+}
+
+impl Replay {
+    /// The first message whose thinking goes back.
+    pub(super) fn first_with_thinking(self, messages: &[Message]) -> usize {
+        match self {
+            Self::All | Self::Sifted => 0,
+            Self::SincePrompt => messages.iter().rposition(|message| message.role() == Role::User).unwrap_or(0),
+            Self::Nothing => usize::MAX,
+        }
+    }
+}
+
+/// For another api that serves Claude: what [`write()`] writes, with the params that Claude takes beside it, and
+/// the first message whose thinking goes back.
+pub(in crate::adapters::builtin) fn fields(
+    plan: &RuntimePlan,
+    messages: &[Message],
+) -> Result<(Map<String, Value>, usize), Failure> {
+    let mut body = Body::new(plan);
+    let first_with_thinking = write(&mut body, plan, messages).first_with_thinking(messages);
+    Ok((serde_json::from_slice(&body.finish()?).unwrap_or_default(), first_with_thinking))
 }
 
 /// Writes `thinking` and `max_tokens`.

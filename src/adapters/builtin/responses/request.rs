@@ -8,11 +8,15 @@ use crate::{
         wire::responses,
     },
     plan::RuntimePlan,
-    vocabulary::{Failure, Message},
+    vocabulary::{Api, Failure, Message},
 };
 
 /// The API refuses a smaller cap.
 const FEWEST_OUTPUT_TOKENS: u64 = 16;
+
+/// The ChatGPT route refuses these, and an output cap.
+const NOT_FOR_CHATGPT: [&str; 5] =
+    ["temperature", "top_p", "prompt_cache_options", "prompt_cache_retention", "metadata"];
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
@@ -54,7 +58,14 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Fa
     }
     body.cache_key();
     let cap = body::output_cap(plan).map(|cap| body::within_window(plan, cap).max(FEWEST_OUTPUT_TOKENS));
-    body.output_cap("max_output_tokens", cap);
+    let is_chatgpt = *plan.route().api() == Api::OPENAI_CHATGPT_RESPONSES;
+    body.output_cap("max_output_tokens", cap.filter(|_| !is_chatgpt));
+    if is_chatgpt {
+        body.withhold(&NOT_FOR_CHATGPT);
+        if plan.policy().system_prompt().is_none() {
+            body.field("instructions", "You are a helpful assistant.");
+        }
+    }
     if plan.route().reasoning {
         body.field("include", ["reasoning.encrypted_content"]);
     }
