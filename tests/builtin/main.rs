@@ -1,20 +1,28 @@
 //! The built-in harness, through `Runtime` and over real sockets.
 #![cfg(all(feature = "builtin", feature = "testing"))]
 
+mod bedrock;
 mod blame;
 mod caching;
 mod calls;
+mod clouds;
 mod commentary;
 mod connections;
 mod credentials;
 mod custom;
 mod files;
+mod gemini;
 mod known_models;
 mod model_policy;
+mod native;
+mod ollama;
 mod real_model;
 mod replies;
 mod requests;
 mod rig;
+mod seams;
+mod sign_in;
 mod stale;
 mod streams;
+mod takeover;
 mod thinking;

@@ -417,3 +417,54 @@ fn a_missing_file_of_the_request_is_no_missing_model() {
     let rows = [(404, "File not found: file_011abc"), (404, "File 'a1' not found."), (404, "No such container: c-1")];
     assert_all(Reason::BadRequest, &rows);
 }
+
+#[test]
+fn bedrocks_geminis_and_ollamas_own_errors() {
+    use Reason::*;
+    assert_all(
+        ModelNotFound,
+        &[
+            (400, "The provided model identifier is invalid."),
+            (
+                400,
+                "Invocation of model ID anthropic.claude-opus-4-7 with on-demand throughput isn’t supported. Retry your request with the ID or ARN of an inference profile that contains this model.",
+            ),
+            (403, "You don't have access to the model with the specified model ID."),
+            (
+                404,
+                "Publisher Model `projects/p/locations/global/publishers/google/models/m` was not found or your project does not have access to it.",
+            ),
+            (404, "The API deployment for this resource does not exist."),
+            (404, "model 'm' not found"),
+        ],
+    );
+    assert_all(
+        Auth,
+        &[
+            (403, "The security token included in the request is expired"),
+            (403, "The request signature we calculated does not match the signature you provided."),
+            (400, "API key not valid. Please pass a valid API key."),
+            (
+                401,
+                "API keys are not supported by this API. Expected OAuth2 access token or other authentication credentials that assert a principal.",
+            ),
+        ],
+    );
+    assert_all(
+        ContextOverflow,
+        &[
+            (400, "Input is too long for requested model."),
+            (400, "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."),
+            (400, "the input length exceeds the context length"),
+        ],
+    );
+    assert_all(
+        RateLimit,
+        &[
+            (429, "Too many tokens, please wait before trying again."),
+            (429, "Too many tokens per day, please wait before trying again."),
+        ],
+    );
+    assert_all(Overloaded, &[(503, "server busy, please try again.  maximum pending requests exceeded")]);
+    assert_all(BadRequest, &[(400, "Function call is missing a thought_signature in functionCall parts.")]);
+}
