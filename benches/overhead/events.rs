@@ -8,8 +8,9 @@ pub(crate) const MODEL: &str = "bench-1";
 pub(crate) const WORDS: [&str; 5] = ["The", " quick", " brown", " fox", " jumps."];
 /// As many as the longest reply has.
 const DISTINCT_CHUNKS: usize = 2000;
-const HEAD: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
-const END: &str = "0\r\n\r\n";
+pub(crate) const HEAD: &str =
+    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+pub(crate) const END: &str = "0\r\n\r\n";
 const ITEM: &str = "msg_0123456789abcdef0123456789abcdef0123456789abcdef";
 
 #[derive(Debug, Clone, Copy)]

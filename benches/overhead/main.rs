@@ -8,6 +8,7 @@ mod events;
 mod library;
 mod memory;
 mod meter;
+mod native;
 mod provider;
 mod rows;
 mod variants;

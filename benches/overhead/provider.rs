@@ -19,6 +19,7 @@ use crate::{
     Outcome,
     events::{WORDS, Wire},
     meter::PROMPT,
+    native::Native,
 };
 
 pub(crate) const ROLE: &str = "--provider";
@@ -111,11 +112,18 @@ pub(crate) async fn serve() -> Outcome<()> {
 async fn answer_all(connection: TcpStream) -> Outcome<()> {
     connection.set_nodelay(true)?;
     let mut connection = tokio::io::BufReader::new(connection);
-    while let Some((manner, wire, body)) = read_request(&mut connection).await? {
+    while let Some((manner, path, body)) = read_request(&mut connection).await? {
+        if let (Manner::Working(chunks), Some(wire)) = (manner, Native::of(&path)) {
+            for write in wire.writes(next_step(wire.result_marker(), &body), chunks) {
+                connection.get_mut().write_all(&write).await?;
+            }
+            continue;
+        }
+        let wire = Wire::of(&path);
         let (connection, events) = (connection.get_mut(), wire.events());
         let chunks = match manner {
             Manner::Chunks(chunks) | Manner::Paced(chunks) => chunks,
-            Manner::Working(chunks) => match next_step(wire, &body) {
+            Manner::Working(chunks) => match next_step(wire.result_marker(), &body) {
                 None => chunks,
                 Some(step) => {
                     for event in wire.call(step, body.len()) {
@@ -147,17 +155,17 @@ async fn answer_all(connection: TcpStream) -> Outcome<()> {
 }
 
 /// The number of the step that is due, if the request offers tools and its turn has steps left.
-fn next_step(wire: Wire, body: &[u8]) -> Option<usize> {
+fn next_step(result_marker: &str, body: &[u8]) -> Option<usize> {
     memmem::find(body, br#""tools":"#)?;
     let turn = &body[memmem::rfind(body, PROMPT.as_bytes())?..];
-    Some(memmem::find_iter(turn, wire.result_marker()).count() + 1).filter(|step| *step <= WORKING_STEPS)
+    Some(memmem::find_iter(turn, result_marker).count() + 1).filter(|step| *step <= WORKING_STEPS)
 }
 
-async fn read_request(connection: &mut tokio::io::BufReader<TcpStream>) -> Outcome<Option<(Manner, Wire, Vec<u8>)>> {
+async fn read_request(connection: &mut tokio::io::BufReader<TcpStream>) -> Outcome<Option<(Manner, String, Vec<u8>)>> {
     let mut line = String::new();
     connection.read_line(&mut line).await?;
-    let path = line.split(' ').nth(1).unwrap_or_default();
-    let (Some(manner), wire) = (Manner::parse(path), Wire::of(path)) else { return Ok(None) };
+    let path = line.split(' ').nth(1).unwrap_or_default().to_owned();
+    let Some(manner) = Manner::parse(&path) else { return Ok(None) };
     let mut length = 0;
     while !line.trim().is_empty() {
         line.clear();
@@ -168,5 +176,5 @@ async fn read_request(connection: &mut tokio::io::BufReader<TcpStream>) -> Outco
     }
     let mut body = vec![0; length];
     connection.read_exact(&mut body).await?;
-    Ok(Some((manner, wire, body)))
+    Ok(Some((manner, path, body)))
 }

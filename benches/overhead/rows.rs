@@ -116,9 +116,16 @@ impl Table<'_> {
         let speaking = |api: &str| {
             let mut config = self.config(&[WORKING]);
             config["models"]["providers"]["p0"]["api"] = api.into();
+            if api == "ollama" {
+                // Its `/v1` is the chat api.
+                let root = self.provider.base_url(WORKING).trim_end_matches("/v1").to_owned();
+                config["models"]["providers"]["p0"]["baseUrl"] = root.into();
+            }
             Working::new(config, MemoryStore::new(), 200, true).map(at_work)
         };
-        for api in ["anthropic-messages", "openai-responses"] {
+        for api in
+            ["anthropic-messages", "openai-responses", "google-generative-ai", "bedrock-converse-stream", "ollama"]
+        {
             self.row(api, WORK, async || Ok([speaking("openai-completions")?, speaking(api)?]))?;
         }
         Ok(())

@@ -10,6 +10,8 @@ mod events;
 mod library;
 #[path = "../../overhead/meter.rs"]
 mod meter;
+#[path = "../../overhead/native.rs"]
+mod native;
 mod peers;
 #[path = "../../overhead/provider.rs"]
 mod provider;
