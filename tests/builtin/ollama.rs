@@ -61,8 +61,9 @@ async fn a_real_ollama_answers_and_reports_an_overflow() {
     let url = std::env::var("REMOUNT_TEST_OLLAMA_URL").expect("REMOUNT_TEST_OLLAMA_URL names the server");
     let mut rig = Rig::new(CHAT, [Reply::call("note", json!({"n": 1})), Reply::error(503, "Service unavailable")]);
     let params = json!({"temperature": 0, "maxTokens": 24, "num_ctx": 512, "num_thread": 1});
-    let row = json!({"id": "smol", "params": params, "compat": {"supportsTools": false}});
+    let row = json!({"id": "smol", "params": params});
     rig.config["providers"]["ollama"] = json!({"baseUrl": url, "models": [row]});
+    rig.config["tools"] = json!({"byProvider": {"ollama": {"deny": ["*"]}}});
     rig.config["agents"]["defaults"]["timeoutSeconds"] = json!(300);
 
     let question = || TurnRequest::new("What is the capital of France?").instructions("Answer in one sentence.");

@@ -176,3 +176,18 @@ async fn a_responses_call_that_the_cap_cut_still_reports_its_tokens() {
     failed(&result, Reason::MalformedOutput);
     assert_eq!((result.token_usage.prompt, rig.runs().len()), (7, 0));
 }
+
+#[tokio::test]
+async fn counts_of_audio_or_of_an_earlier_pass_are_not_the_replys() {
+    let audio = json!({"prompt_tokens": 10, "completion_tokens": 4, "total_tokens": 314, "prompt_tokens_details": {"audio_tokens": 300}});
+    let first =
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": 9, "cache_read_input_tokens": 5000}}});
+    let last = json!({"input_tokens": 10, "cache_read_input_tokens": 0, "output_tokens": 4, "iterations": []});
+    for (api, body) in [
+        (CHAT, says(CHAT, "Hi") + &event(json!({"choices": [], "usage": audio}))),
+        (MESSAGES, event(first) + &says(MESSAGES, "Hi") + &event(json!({"type": "message_delta", "usage": last}))),
+    ] {
+        let usage = Rig::raw(api, body).run().await.token_usage;
+        assert_eq!((usage.prompt, usage.completion), (10, 4), "{api}");
+    }
+}

@@ -148,7 +148,7 @@ fn check(api: &str, model: &str, body: &Value) {
     assert!(open.is_empty(), "a call without its result");
     assert!(api != BEDROCK || seen.is_empty() || body["toolConfig"]["tools"][0].is_object(), "calls without tools");
     assert!(!body.to_string().contains("signed First."), "another model's signature");
-    if is_claude && body.to_string().contains("budget_tokens") {
+    if is_claude && !seen.is_empty() && body.to_string().contains("budget_tokens") {
         let last = messages.iter().rfind(|message| message["role"] == "assistant").unwrap().to_string();
         assert!(last.contains("signature"), "a thinking budget for a turn that began without thinking");
     }

@@ -11,14 +11,16 @@ use crate::{
     vocabulary::{Failure, HostError, Secret},
 };
 
-/// Signs a request once its URL, headers and body are final. See [`WireRequest::signed_by`](super::WireRequest::signed_by).
+/// Signs a request once its URL, headers and body are final.
+/// See [`WireRequest::signed_by`](super::WireRequest::signed_by).
 #[async_trait]
 pub trait RequestSigner: Send + Sync + 'static {
     /// Adds the headers that prove who sends `request`. `key` is the attempt's, which is not otherwise sent.
     async fn sign(&self, request: &mut HttpRequest, key: Option<&Secret>, plan: &RuntimePlan) -> Result<(), Failure>;
 }
 
-/// Sends the built-in's requests in place of its own client. See [`Builtin::with_http_client`](super::Builtin::with_http_client).
+/// Sends the built-in's requests in place of its own client.
+/// See [`Builtin::with_http_client`](super::Builtin::with_http_client).
 ///
 /// Pooling, TLS, proxies and redirects are then the host's. It must not retry: failover does that.
 #[async_trait]

@@ -78,6 +78,7 @@ pub(crate) struct Tokens {
     cache_creation_input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     output_tokens_details: Option<OutputDetails>,
+    iterations: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -88,6 +89,10 @@ struct OutputDetails {
 impl Tokens {
     /// Some servers write 0 for a count that they gave earlier.
     pub(crate) fn updated(self, later: Self) -> Self {
+        // The server has sampled more than once, as after its own compaction, and earlier counts are of another pass.
+        if later.iterations.is_some() && later.input_tokens > Some(0) && later.cache_read_input_tokens.is_some() {
+            return later;
+        }
         let latest = |count: fn(Self) -> Option<u64>| count(later).filter(|count| *count > 0).or(count(self));
         let thinking_tokens = latest(|tokens| tokens.output_tokens_details?.thinking_tokens);
         Self {
@@ -96,6 +101,7 @@ impl Tokens {
             cache_creation_input_tokens: latest(|tokens| tokens.cache_creation_input_tokens),
             output_tokens: latest(|tokens| tokens.output_tokens),
             output_tokens_details: Some(OutputDetails { thinking_tokens }),
+            iterations: None,
         }
     }
 }

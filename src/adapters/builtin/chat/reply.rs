@@ -136,6 +136,7 @@ struct Tokens {
 #[derive(Default, Deserialize)]
 struct TokenDetails {
     cached_tokens: Option<u64>,
+    audio_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
     reasoning_tokens: Option<u64>,
 }
@@ -145,7 +146,9 @@ impl Tokens {
         let prompt = self.prompt_tokens.max(self.input_tokens)?;
         let (input, output) = (self.prompt_tokens_details.unwrap_or_default(), self.completion_tokens_details);
         // Gemini and xAI count reasoning in the total but not in the completion.
-        let beyond_prompt = self.total_tokens.unwrap_or(0).saturating_sub(prompt);
+        // Mistral's total also holds audio that its prompt leaves out.
+        let audio = input.audio_tokens.filter(|audio| *audio > prompt).unwrap_or(0);
+        let beyond_prompt = self.total_tokens.unwrap_or(0).saturating_sub(prompt).saturating_sub(audio);
         Some(Usage {
             prompt,
             completion: self.completion_tokens.max(self.output_tokens).unwrap_or(0).max(beyond_prompt),
