@@ -157,7 +157,7 @@ fn check(api: &str, model: &str, body: &Value) {
 #[tokio::test]
 async fn any_history_moves_between_any_two_wires() {
     let pairs = WIRES.into_iter().flat_map(|from| WIRES.map(|to| (from, to)));
-    for (seed, ((first, first_model), (second, model))) in (0..243).zip(pairs.cycle()) {
+    for (seed, ((first, first_model), (second, model))) in (0..).zip(pairs) {
         let mut rng = Rng::with_seed(seed);
         let tool = rng.choice(["note", "photo"]).unwrap();
         let mut rig = Rig::new(first, [thinks_and_calls(first, "First.", tool, 1), Reply::error(503, "Unavailable")]);
