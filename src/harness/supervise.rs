@@ -43,7 +43,8 @@ impl Supervisor {
             };
             (ran, self.0.close())
         };
-        self.report(ran, closing).await
+        // Boxed, so that an open stream does not keep the space that its report takes.
+        Box::pin(self.report(ran, closing)).await
     }
 
     /// Resolves to true at the milestone, or to false if the attempt ends before it.

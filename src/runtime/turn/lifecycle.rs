@@ -1,6 +1,7 @@
 //! A live turn from its place in the queue to its result.
 
 use std::{
+    ops::ControlFlow,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, OnceLock},
     time::Duration,
@@ -27,9 +28,7 @@ use crate::{
         core::Core,
         queue::{Purpose, Ticket},
     },
-    vocabulary::{
-        AgentRunResult, Clock, Event, Failure, Message, OpenState, Reason, SessionState, Spend, Status, Timestamp,
-    },
+    vocabulary::{AgentRunResult, Clock, Event, Failure, Message, OpenState, Reason, SessionState, Status, Timestamp},
 };
 
 /// How long a session stays locked for a harness that is still stopping its child.
@@ -45,6 +44,13 @@ pub(crate) struct QueuedTurn {
     arrived: Timestamp,
     span: tracing::Span,
     ticket: Ticket,
+}
+
+/// A turn that has been admitted.
+struct Running {
+    turn: Arc<SharedTurn>,
+    fitter: Arc<Fitter>,
+    is_resumed: bool,
 }
 
 impl QueuedTurn {
@@ -79,7 +85,7 @@ impl QueuedTurn {
         // Host code that panics must not leave a stream without its end.
         let result = AssertUnwindSafe(self.admit_and_run()).catch_unwind().await;
         let result = result.unwrap_or_else(|_| Err(Failure::new(Reason::HostError, "the host's code panicked")));
-        let result = result.unwrap_or_else(|failure| self.summarized(self.request.refusal(failure), false));
+        let result = result.map_or_else(|failure| self.summarized(self.request.refusal(failure), false), |it| *it);
         let content = self.core.hooks.captures_content.then_some(&self.request.snapshot.scrubber);
         spans::turn_ended(&self.span, &result, content);
         if self.core.observers.is_empty() {
@@ -91,7 +97,16 @@ impl QueuedTurn {
     }
 
     /// `Err` if the turn was not admitted.
-    async fn admit_and_run(&mut self) -> Result<AgentRunResult, Failure> {
+    async fn admit_and_run(&mut self) -> Result<Box<AgentRunResult>, Failure> {
+        // Boxed, so that a running turn does not keep the space that its admission took.
+        Ok(match Box::pin(self.admit()).await? {
+            ControlFlow::Continue(running) => self.execute(running).await,
+            ControlFlow::Break(result) => result,
+        })
+    }
+
+    /// Takes the session, and readies the turn or gives the result of a request that runs nothing.
+    async fn admit(&mut self) -> Result<ControlFlow<Box<AgentRunResult>, Running>, Failure> {
         self.stop.check()?;
         let (mut lock, seen) = self.stop.guard(take_session(&self.core, &self.request, &mut self.ticket)).await??;
         // A turn that the new configuration would refuse runs as it was accepted.
@@ -102,11 +117,11 @@ impl QueuedTurn {
             Ok(Admitted::Run(start)) => *start,
             Ok(Admitted::Replay(result)) => {
                 release(lock).await;
-                return Ok(Box::pin(self.replay(*result)).await);
+                return Ok(ControlFlow::Break(Box::new(Box::pin(self.replay(*result)).await)));
             }
             Ok(Admitted::Told { result, has_acted }) => {
                 release(lock).await;
-                return Ok(self.summarized(*result, has_acted));
+                return Ok(ControlFlow::Break(Box::new(self.summarized(*result, has_acted))));
             }
             Err(failure) => {
                 release(lock).await;
@@ -123,32 +138,30 @@ impl QueuedTurn {
             events: self.events(),
             media: MediaQueue::default(),
             meter: Arc::new(Meter::starting_at(spend.unwrap_or_default())),
-            journal: Journal::new(lock, opening, self.request.clone(), session.clone(), self.clock),
+            journal: Journal::new(lock, opening, self.request.clone(), session, self.clock),
             scrubber: self.request.snapshot.scrubber.clone().into(),
             clock: self.clock,
             lingering: OnceLock::new(),
         });
         earlier.into_iter().for_each(|earlier| turn.media.hold(earlier.undelivered));
-        Ok(self.execute(&turn, session, views, spend).await)
-    }
-
-    /// `resumed` is what earlier runs have spent, if there were any.
-    async fn execute(
-        &self,
-        turn: &Arc<SharedTurn>,
-        session: SessionState,
-        views: Views,
-        resumed: Option<Spend>,
-    ) -> AgentRunResult {
-        let (core, request, journal) = (&self.core, &self.request, &turn.journal);
-        let unsettled = resumed.map(|_| journal.resume()).unwrap_or_default();
-        self.ticket.attach(turn);
+        let (core, request) = (&self.core, &self.request);
         let summaries =
             Summaries { core: core.clone(), request: request.clone(), turn: turn.clone(), span: self.span.clone() };
         let fitter = Arc::new(Fitter::new(core, request, views, Some(turn.clone()), Some(Box::new(summaries))));
-        let pauses = SharedPauses::live(core, request.snapshot.config.failover());
-        let live = Live::new(core, request, turn, &self.span, fitter.clone(), unsettled);
-        let mut driver = Driver::new(core, request, session, self.arrived, resumed, pauses, live);
+        Ok(ControlFlow::Continue(Running { turn, fitter, is_resumed: spend.is_some() }))
+    }
+
+    async fn execute(&self, Running { ref turn, fitter, is_resumed }: Running) -> Box<AgentRunResult> {
+        let (core, request, journal) = (&self.core, &self.request, &turn.journal);
+        let mut driver = {
+            let (session, resumed) =
+                (journal.read_session(SessionState::clone), is_resumed.then(|| turn.meter.spend()));
+            let unsettled = if is_resumed { journal.resume() } else { Vec::new() };
+            let pauses = SharedPauses::live(core, request.snapshot.config.failover());
+            let live = Live::new(core, request, turn, &self.span, fitter.clone(), unsettled);
+            Driver::new(core, request, session, self.arrived, resumed, pauses, live)
+        };
+        self.ticket.attach(turn);
         match journal.commit().await {
             Ok(()) => driver.drive().await,
             Err(failure) => drop(driver.state.apply(Fact::Stopped(failure), self.clock.now())),
@@ -174,7 +187,7 @@ impl QueuedTurn {
         for call in &result.pending {
             Box::pin(turn.events.emit(Event::ApprovalNeeded(Arc::new(call.clone())))).await;
         }
-        *result
+        result
     }
 
     /// Leaves in the journal what the turn's last write is to store, and gives the result that it stands for.
