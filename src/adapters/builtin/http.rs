@@ -152,7 +152,7 @@ impl Clients {
             }
             sent => sent,
         };
-        sent.map(Response::Own).map_err(|lost| unanswered(route, lost))
+        sent.map(Response::own).map_err(|lost| unanswered(route, lost))
     }
 
     pub(super) fn clear(&self) {

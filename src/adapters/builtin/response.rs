@@ -1,6 +1,7 @@
 //! A response, from our own client or the host's.
 
 use bytes::Bytes;
+use reqwest::header::HeaderValue;
 
 use super::HttpResponse;
 use crate::{policy::ErrorResponse, vocabulary::HostError};
@@ -11,6 +12,16 @@ pub(super) enum Response {
 }
 
 impl Response {
+    /// The headers are slices of the connection's read buffer. Copied, they let it read the body into that same one.
+    pub(super) fn own(mut response: reqwest::Response) -> Self {
+        for value in response.headers_mut().values_mut() {
+            if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+                *value = copy;
+            }
+        }
+        Self::Own(response)
+    }
+
     pub(super) fn status(&self) -> u16 {
         match self {
             Self::Own(response) => response.status().as_u16(),
