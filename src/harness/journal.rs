@@ -213,9 +213,9 @@ impl Journal {
     }
 
     /// The completed action that the call would repeat without its model knowing. Each is given once an attempt.
-    pub(super) fn hold_back(&self, id: &CallId) -> Option<RecordedAction> {
+    pub(super) fn hold_back(&self, id: &CallId, needs_approval: bool) -> Option<RecordedAction> {
         let Entries { calls, messages, .. } = &mut *self.entries.lock();
-        let earlier = calls.hold_back(id)?;
+        let earlier = calls.hold_back(id, needs_approval)?;
         let result = messages.iter().rev().flat_map(Message::results).find(|result| result.call_id == *earlier.id)?;
         Some(RecordedAction { result: result.clone(), since: earlier.since.into_iter().map(String::from).collect() })
     }

@@ -7,7 +7,7 @@ use remount::{
     ToolCall, TurnRequest, Verdict,
     store::MemoryStore,
     testing::Script,
-    tool::{Invocation, ToolOutput},
+    tool::{Invocation, ToolOutput, ToolSpec},
 };
 use serde_json::json;
 use tokio::time::sleep;
@@ -237,4 +237,21 @@ async fn a_cron_turn_is_decided_through_its_session_and_keeps_what_it_must_ask_f
     assert_eq!(session.pending().await.unwrap(), first.pending);
     session.approve(&first.pending[0].id).await.unwrap();
     assert_eq!((session.resume().await.unwrap().pending.len(), rig.runs().len()), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idempotent_call_that_is_made_again_is_not_put_to_a_second_decision_under_its_id() {
+    let rig = Rig::new(&["a"]);
+    let put = || Script::new().call("put", json!({}));
+    rig.on("a", [put(), put().call("put", json!({})), Script::answer("Done.")]);
+    let spec = ToolSpec::new("put", "Puts.", json!({"type": "object"})).idempotent();
+    let builder = rig.builder().tool(spec, async |_| Ok(ToolOutput::text("put"))).tool_guard(async |_| Verdict::Ask);
+    let runtime = builder.build().unwrap();
+    let (session, first) = (runtime.session("s"), runtime.run(ask("go")).await.unwrap().pending.remove(0));
+    session.approve(&first.id).await.unwrap();
+    // The first repeat gets the old result. The second is meant, and is a call of its own.
+    let second = session.resume().await.unwrap().pending.remove(0);
+    assert_eq!(refusal(session.approve(&first.id).await), ApprovalError::NotPending);
+    session.approve(&second.id).await.unwrap();
+    assert_eq!(session.resume().await.unwrap().final_response, "Done.");
 }

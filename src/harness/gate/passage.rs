@@ -141,11 +141,17 @@ impl Passage {
     /// As [`review`](Self::review), after making sure that the call repeats no earlier attempt's action unknowingly.
     pub(super) async fn review_new(&self) -> Result<Review, Failure> {
         let (journal, id) = (&self.caller.turn().journal, &self.invocation.call.id);
-        if let Some(earlier) = journal.hold_back(id) {
-            return Ok(Review::Refused(Refusal::AlreadyDone(recorded_output(earlier))));
+        let already_done = |earlier| Review::Refused(Refusal::AlreadyDone(recorded_output(earlier)));
+        if let Some(earlier) = journal.hold_back(id, false) {
+            return Ok(already_done(earlier));
         }
         journal.await_approval(id);
-        self.review().await
+        Ok(match self.review().await? {
+            ask @ Review::Ask(_) if self.effect == Effect::Idempotent => {
+                journal.hold_back(id, true).map_or(ask, already_done)
+            }
+            review => review,
+        })
     }
 
     /// Ends the step's output with these calls. Unless all are refused, they are in the store when this returns.

@@ -172,11 +172,13 @@ impl Calls {
     }
 
     /// Adds a call whose id is new to the turn, and gives its number. An idempotent call that repeats an earlier
-    /// attempt's has that one's number, so that its tool can tell.
+    /// attempt's has that one's number, so that its tool can tell, unless the repeat has been held back and is meant.
     pub(crate) fn propose(&mut self, call: &ToolCall, digest: Fingerprint, effect: Effect) -> usize {
         let attempt = self.attempts.len().saturating_sub(1);
         let is_same = |call: &&Call| call.digest == digest && call.state == CallState::Done;
-        let latest = (attempt > 0 && effect == Effect::Idempotent).then(|| self.calls.iter().rfind(is_same)).flatten();
+        let is_meant = self.held_back.get(&digest).is_some_and(|step| *step != self.steps);
+        let may_repeat = attempt > 0 && effect == Effect::Idempotent && !is_meant;
+        let latest = may_repeat.then(|| self.calls.iter().rfind(is_same)).flatten();
         let number = latest.filter(|it| it.attempt < attempt).map_or(self.next_number(), |it| it.number);
         self.add(call, digest, effect, number, CallState::Proposed);
         number
@@ -223,15 +225,16 @@ impl Calls {
 
     /// The completed action that this call would repeat without the model knowing, if there is one.
     ///
-    /// The attempt is held back once for each such action: the same call in a later step is meant.
-    pub(crate) fn hold_back(&mut self, id: &CallId) -> Option<EarlierAction<'_>> {
-        let &Call { digest, effect, attempt, .. } = self.calls.get(*self.places.get(id)?)?;
-        if attempt == 0 || matches!(effect, Effect::ReadOnly | Effect::Idempotent) {
+    /// The attempt is held back once for each such action: the same call in a later step is meant. An idempotent
+    /// call is held back only if it `needs_approval`, since one id must not be put to a second decision.
+    pub(crate) fn hold_back(&mut self, id: &CallId, needs_approval: bool) -> Option<EarlierAction<'_>> {
+        let &Call { digest, effect, attempt, number, .. } = self.calls.get(*self.places.get(id)?)?;
+        if attempt == 0 || effect == Effect::ReadOnly || (effect == Effect::Idempotent && !needs_approval) {
             return None;
         }
+        let is_same = |call: &Call| call.digest == digest && (effect != Effect::Idempotent || call.number == number);
         let is_done = |call: &Call| call.state == CallState::Done && call.effect != Effect::ReadOnly;
-        let at =
-            self.calls.iter().rposition(|call| call.attempt < attempt && call.digest == digest && is_done(call))?;
+        let at = self.calls.iter().rposition(|call| call.attempt < attempt && is_same(call) && is_done(call))?;
         if *self.held_back.entry(digest).or_insert(self.steps) != self.steps {
             return None;
         }
