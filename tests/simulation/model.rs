@@ -48,7 +48,10 @@ impl Model<'_> {
         let has_tools = !attempt.plan().tools().specs().is_empty();
         if self.own_tools == OwnTools::Opaque {
             self.note(Note::Acting);
-            self.labels_left(&messages).filter(|_| has_tools).for_each(|label| shared.effect(&label));
+            for label in self.labels_left(&messages).filter(|_| has_tools) {
+                shared.effect(&label);
+                shared.get().effects.get_mut(&label).unwrap().is_unseen = true;
+            }
         } else if has_tools {
             self.repeat_an_earlier_call(&messages).await?;
             if shared.chance(4) {

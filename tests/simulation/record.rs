@@ -50,6 +50,8 @@ pub(crate) struct Record {
 pub(crate) struct Effect {
     pub(crate) runs: usize,
     pub(crate) meant_again: usize,
+    /// An agent did it out of the journal's sight, so a resumed turn's model may read to find that out.
+    pub(crate) is_unseen: bool,
 }
 
 #[derive(Clone)]

@@ -47,8 +47,9 @@ async fn run(shared: Shared, gateway: Runtime, call: Invocation) -> Result<ToolO
         return Ok(ToolOutput::text("done"));
     }
     // A resumed turn runs a safe call again before it asks any model.
-    if is_safe_to_repeat(call.name()) && shared.runs(label) > 0 && !shared.has_asked_a_model(policy) {
-        shared.get().effects.get_mut(label).unwrap().meant_again += 1;
+    let is_settling = is_safe_to_repeat(call.name()) && !shared.has_asked_a_model(policy);
+    if let Some(effect) = shared.get().effects.get_mut(label) {
+        effect.meant_again += usize::from(is_settling || (effect.is_unseen && call.name() == "look"));
     }
     shared.effect(label);
     if call.name() == "look" {

@@ -22,7 +22,9 @@ pub(crate) async fn check(world: &World) {
         let stories: Vec<_> = record.turns.values().map(|it| Story::new(it, &shared.ground, &record.setups)).collect();
         assert_eq!(record.violations, [""; 0]);
         for (label, effect) in &record.effects {
-            assert!(effect.runs <= 1 + effect.meant_again, "{label} happened too often");
+            let runs = stories.iter().filter(|story| label.starts_with(&story.turn.request.prompt));
+            let runs = runs.map(|story| format!("\n{story}"));
+            assert!(effect.runs <= 1 + effect.meant_again, "{label} happened too often{}", runs.collect::<String>());
         }
         (stories, record.pauses.clone())
     };

@@ -58,8 +58,8 @@ fn it_has_ended(ledger: &mut Ledger, prompt: &str, task: &Task, transcript: &[Me
     let writers = ledger.leases.iter().filter(|it| it.session == task.session && it.wrote_an_open_turn).count();
     let gives_a_reason = |result: &AgentRunResult| match result.stop_reason {
         Some(Reason::ResumeLimit) => true,
-        // A repeat of its key closes a turn that has no resumes left.
-        Some(Reason::Duplicate) => task.has_key && writers > MOST_RESUMES,
+        // A repeat of its key closes a turn that has no resumes left, and is then refused or is a new turn.
+        _ if task.has_key && writers > MOST_RESUMES && result.turn_id != task.results[0].turn_id => true,
         None | Some(Reason::HostError) => false,
         Some(_) => result.open.is_none() && !result.messages.is_empty(),
     };
