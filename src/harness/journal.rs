@@ -134,7 +134,7 @@ impl Journal {
         let Some(record) = &mut entries.session.unfinished else { return Vec::new() };
         (record.state, record.due, record.resumes) = (state, now, record.resumes + 1);
         let (calls, unsettled) = Calls::restore(&entries.messages, record);
-        for message in &entries.messages {
+        for message in record.own(&entries.messages) {
             entries.unanswered.extend(message.calls().map(|call| (call.id.clone(), 0)));
             message.results().for_each(|result| _ = entries.unanswered.remove(&result.call_id));
         }

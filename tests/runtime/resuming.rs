@@ -226,6 +226,21 @@ async fn an_idempotent_call_that_waited_behind_an_unknown_outcome_does_not_run()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_resumed_retry_does_not_settle_the_calls_of_the_turn_that_it_retried() {
+    let (rig, store, bank) = (Rig::new(&["a"]), MemoryStore::new(), Bank(Arc::default(), CallOutcome::Unknown));
+    let (read, act) = (Script::new().call("look", json!({})), Script::new().call("exec", json!({"seconds": 99})));
+    rig.on("a", [read, Script::answer("Hello."), act, Script::answer("Unsure.")]);
+    let look = ToolSpec::new("look", "Looks.", json!({"type": "object"})).read_only();
+    let gateway = || on(&rig, &store).tool(look.clone(), bank.clone());
+    killed(gateway, keyed());
+    // This closes the first turn, which has not acted, so that a repeat of its key is a new one.
+    gateway().build().unwrap().run(ask("hi")).await.unwrap();
+    killed(gateway, keyed());
+    let result = gateway().build().unwrap().run(keyed()).await.unwrap();
+    assert_eq!((result.stop_reason, bank.0.lock().len(), rig.runs().len()), (Some(Reason::OutcomeUnknown), 1, 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_turn_that_kills_each_host_is_closed_after_five_resumes() {
     let (rig, store) = orphan(keyed());
     rig.on("a", [Script::new().stall()]);

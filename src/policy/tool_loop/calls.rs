@@ -103,7 +103,7 @@ impl Calls {
     pub(crate) fn restore(messages: &[Message], record: &TurnRecord) -> (Self, Vec<Unsettled>) {
         let mut this = Self { may_have_acted_unseen: record.acted_unseen, ..Self::default() };
         let mut written = Vec::new();
-        for message in messages {
+        for message in record.own(messages) {
             let ended = match message.note() {
                 Some(JournalNote::Step(step)) => {
                     if this.attempts.last() != Some(&step.by.harness) {

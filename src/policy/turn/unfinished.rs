@@ -63,6 +63,11 @@ impl TurnRecord {
         self.retried.as_ref().unwrap_or(&self.turn)
     }
 
+    /// Leaves out the messages of the turns that it has retried, whose calls may have its own ids and numbers.
+    pub(crate) fn own<'m>(&self, messages: &'m [Message]) -> impl Iterator<Item = &'m Message> {
+        messages.iter().filter(|message| message.turn() == Some(&self.turn))
+    }
+
     /// `message` as one of the turn's own.
     fn adopt(&self, message: Message, now: Timestamp) -> Message {
         message.in_turn(&self.turn).answering(self.retried.as_ref()).at(now)
