@@ -74,13 +74,28 @@ fn a_bad_variable_is_named_and_not_quoted() {
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "Basic hunter2"),
         ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "key=hunter2%0A"),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
-        ("OTEL_BSP_MAX_QUEUE_SIZE", "99999999999"),
-        ("OTEL_TRACES_SAMPLER", "sometimes"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "hunter2.pem"),
+        ("OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE", "Cargo.toml"),
     ] {
         let env = Env::from_iter([(ENDPOINT, "http://127.0.0.1:9"), (name, value)]);
         let message = Otlp::from_env(&env).unwrap_err().to_string();
         assert!(message.starts_with(&format!("{name} must be")) && !message.contains("hunter2"), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn no_timeout_and_a_value_that_is_not_understood_leave_export_on() {
+    for (name, value, ignored) in [
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "0", 0),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s", 1),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "99999999999", 1),
+        ("OTEL_TRACES_SAMPLER", "sometimes", 1),
+    ] {
+        let collector = Collector::start(StatusCode::OK).await;
+        let variables = [(ENDPOINT, &*collector.url), (name, value)];
+        assert_eq!(Otlp::from_env(&Env::from_iter(variables)).unwrap().unwrap().ignored().len(), ignored, "{name}");
+        export(&variables, PATIENCE, turns(1)).await.unwrap();
+        assert!(!collector.posts().is_empty(), "{name}");
     }
 }
 

@@ -38,6 +38,7 @@ fn exporter(env: &Env) -> Option<Export> {
     const FLUSH_LIMIT: std::time::Duration = std::time::Duration::from_secs(2);
     let warn = |error: &_| terminal::note(format_args!("warning: {error}"));
     let otlp = remount::telemetry::Otlp::from_env(env).inspect_err(warn).ok()??;
+    otlp.ignored().iter().for_each(|error| terminal::note(format_args!("warning: {error}, so it is ignored")));
     Some((otlp.layer().boxed(), Box::new(move || drop(otlp.shutdown(FLUSH_LIMIT).inspect_err(warn)))))
 }
 

@@ -46,6 +46,7 @@ const LIMIT_ON_DROP: Duration = Duration::from_secs(2);
 pub struct Otlp {
     provider: SdkTracerProvider,
     ledger: Arc<Ledger>,
+    ignored: Vec<OtlpError>,
 }
 
 impl Otlp {
@@ -72,7 +73,12 @@ impl Otlp {
             .with_span_limits(SpanLimits::default())
             .with_resource(settings.resource)
             .build();
-        Ok(Some(Self { provider, ledger }))
+        Ok(Some(Self { provider, ledger, ignored: settings.ignored }))
+    }
+
+    /// The variables whose values were not understood, so that their defaults apply. They are for the host to log.
+    pub fn ignored(&self) -> &[OtlpError] {
+        &self.ignored
     }
 
     /// The layer for the host's subscriber. It exports every span at `INFO` or above, the host's own too.

@@ -1,6 +1,6 @@
 //! The standard `OTEL_*` variables, read from the host's `Env` and not from the process.
 
-use std::{str::FromStr, time::Duration};
+use std::{fs, ops::RangeInclusive, path::Path, str::FromStr, time::Duration};
 
 use opentelemetry::KeyValue;
 use opentelemetry_otlp::Protocol;
@@ -10,7 +10,10 @@ use opentelemetry_sdk::{
     trace::{BatchConfig, BatchConfigBuilder, Sampler},
 };
 use percent_encoding::percent_decode_str;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{
+    Certificate,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
 use url::Url;
 
 use super::error::OtlpError;
@@ -18,6 +21,8 @@ use crate::config::Env;
 
 /// The queue is allocated whole.
 const LONGEST_QUEUE: u32 = 1 << 20;
+/// What the standard gives for a timeout of 0, where there must be a limit.
+const NO_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 
 pub(super) struct Settings {
     pub(super) endpoint: Url,
@@ -27,6 +32,10 @@ pub(super) struct Settings {
     pub(super) batch: BatchConfig,
     pub(super) sampler: Sampler,
     pub(super) resource: Resource,
+    /// The authorities to trust beside the system's.
+    pub(super) certificates: Vec<Certificate>,
+    /// The numbers and words that were not understood. The standard has their defaults apply.
+    pub(super) ignored: Vec<OtlpError>,
 }
 
 struct Variable<'a> {
@@ -78,18 +87,32 @@ impl Settings {
             Some(protocol) if !protocol.is("http/protobuf") => return Err(protocol.must("http/protobuf or http/json")),
             _ => Protocol::HttpBinary,
         };
+        let mut ignored = Vec::new();
+        let mut count = |variable: Option<Variable>, range: RangeInclusive<u32>, default: u32| {
+            let be = format!("a whole number from {} to {}", range.start(), range.end());
+            let read = variable.map(|variable| variable.number::<u32>(|count| range.contains(count), &be));
+            read.and_then(|read| read.map_err(|error| ignored.push(error)).ok()).unwrap_or(default)
+        };
+        let get = |name| Variable::get(env, name);
+        let queue = count(get("OTEL_BSP_MAX_QUEUE_SIZE"), 1..=LONGEST_QUEUE, 2048);
+        let batch_size = count(get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), 1..=LONGEST_QUEUE, 512);
+        let delay = count(get("OTEL_BSP_SCHEDULE_DELAY"), 1..=u32::MAX, 5000);
+        let timeout = count(Variable::of_exporter(env, "TIMEOUT"), 0..=u32::MAX, 10_000);
         let batch = BatchConfigBuilder::default()
-            .with_max_queue_size(size(env, "OTEL_BSP_MAX_QUEUE_SIZE", 2048)?)
-            .with_max_export_batch_size(size(env, "OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)?)
-            .with_scheduled_delay(delay(Variable::get(env, "OTEL_BSP_SCHEDULE_DELAY"), 5000)?);
+            .with_max_queue_size(queue as usize)
+            .with_max_export_batch_size(batch_size as usize)
+            .with_scheduled_delay(Duration::from_millis(delay.into()));
+        let authorities = Variable::of_exporter(env, "CERTIFICATE");
         Ok(Some(Self {
             endpoint: endpoint(&address)?,
             headers: Variable::of_exporter(env, "HEADERS").as_ref().map(headers).transpose()?.unwrap_or_default(),
             protocol,
-            timeout: delay(Variable::of_exporter(env, "TIMEOUT"), 10_000)?,
+            timeout: if timeout == 0 { NO_TIMEOUT } else { Duration::from_millis(timeout.into()) },
             batch: batch.build(),
-            sampler: sampler(env)?,
+            sampler: sampler(env, &mut ignored),
             resource: resource(env)?,
+            certificates: authorities.as_ref().map(certificates).transpose()?.unwrap_or_default(),
+            ignored,
         }))
     }
 }
@@ -120,32 +143,32 @@ fn headers(variable: &Variable) -> Result<HeaderMap, OtlpError> {
     Ok(headers)
 }
 
-fn size(env: &Env, name: &str, default: usize) -> Result<usize, OtlpError> {
-    let fits = |size: &usize| (1..=LONGEST_QUEUE as usize).contains(size);
-    Variable::get(env, name).map_or(Ok(default), |size| size.number(fits, &format!("from 1 to {LONGEST_QUEUE}")))
+fn certificates(variable: &Variable) -> Result<Vec<Certificate>, OtlpError> {
+    // Opening a pipe would wait for a writer.
+    let pem = Some(Path::new(variable.value)).filter(|path| path.is_file()).and_then(|path| fs::read(path).ok());
+    let found = pem.and_then(|pem| Certificate::from_pem_bundle(&pem).ok()).filter(|found| !found.is_empty());
+    found.ok_or_else(|| variable.must("the path of a readable file of PEM certificates"))
 }
 
-fn delay(variable: Option<Variable>, default: u32) -> Result<Duration, OtlpError> {
-    let millis = variable.map_or(Ok(default), |delay| delay.number(|millis| *millis > 0, "a count of milliseconds"))?;
-    Ok(Duration::from_millis(millis.into()))
-}
-
-fn sampler(env: &Env) -> Result<Sampler, OtlpError> {
-    let Some(variable) = Variable::get(env, "OTEL_TRACES_SAMPLER") else {
-        return Ok(Sampler::ParentBased(Box::new(Sampler::AlwaysOn)));
-    };
+fn sampler(env: &Env, ignored: &mut Vec<OtlpError>) -> Sampler {
+    let usual = Sampler::ParentBased(Box::new(Sampler::AlwaysOn));
+    let Some(variable) = Variable::get(env, "OTEL_TRACES_SAMPLER") else { return usual };
     let name = variable.value.to_ascii_lowercase();
     let at_root = name.strip_prefix("parentbased_");
     let sampler = match at_root.unwrap_or(&name) {
         "always_on" => Sampler::AlwaysOn,
         "always_off" => Sampler::AlwaysOff,
-        "traceidratio" => Sampler::TraceIdRatioBased(
-            Variable::get(env, "OTEL_TRACES_SAMPLER_ARG")
-                .map_or(Ok(1.0), |ratio| ratio.number(|ratio| (0.0..=1.0).contains(ratio), "from 0 to 1"))?,
-        ),
-        _ => return Err(variable.must("always_on, always_off or traceidratio, with or without parentbased_")),
+        "traceidratio" => {
+            let written = Variable::get(env, "OTEL_TRACES_SAMPLER_ARG");
+            let ratio = written.map(|ratio| ratio.number(|ratio| (0.0..=1.0).contains(ratio), "from 0 to 1"));
+            Sampler::TraceIdRatioBased(ratio.and_then(|it| it.map_err(|error| ignored.push(error)).ok()).unwrap_or(1.0))
+        }
+        _ => {
+            ignored.push(variable.must("always_on, always_off or traceidratio, with or without parentbased_"));
+            return usual;
+        }
     };
-    Ok(if at_root.is_some() { Sampler::ParentBased(Box::new(sampler)) } else { sampler })
+    if at_root.is_some() { Sampler::ParentBased(Box::new(sampler)) } else { sampler }
 }
 
 fn resource(env: &Env) -> Result<Resource, OtlpError> {

@@ -11,6 +11,7 @@ use std::{
 use async_trait::async_trait;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use reqwest::{
+    Certificate,
     blocking::Client,
     header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap},
     redirect,
@@ -22,6 +23,7 @@ pub(super) struct Transport {
     headers: HeaderMap,
     timeout: Duration,
     tls: bool,
+    certificates: Vec<Certificate>,
     /// Built on the exporter's thread: that reads the system's certificates, and cannot be done on an async one.
     client: OnceLock<reqwest::Result<Client>>,
     ledger: Arc<Ledger>,
@@ -30,14 +32,21 @@ pub(super) struct Transport {
 impl Transport {
     pub(super) fn new(settings: &Settings, ledger: Arc<Ledger>) -> Self {
         let tls = settings.endpoint.scheme() == "https";
-        Self { headers: settings.headers.clone(), timeout: settings.timeout, tls, client: OnceLock::new(), ledger }
+        Self {
+            headers: settings.headers.clone(),
+            timeout: settings.timeout,
+            tls,
+            certificates: settings.certificates.clone(),
+            client: OnceLock::new(),
+            ledger,
+        }
     }
 
     fn build(&self) -> reqwest::Result<Client> {
         // A redirect could take the headers, which hold the collector's key, to another server.
         let builder = Client::builder().timeout(self.timeout).redirect(redirect::Policy::none()).no_proxy();
         let builder = builder.user_agent(concat!("remount/", env!("CARGO_PKG_VERSION")));
-        if self.tls { builder } else { builder.tls_certs_only([]) }.build()
+        if self.tls { builder.tls_certs_merge(self.certificates.clone()) } else { builder.tls_certs_only([]) }.build()
     }
 }
 
