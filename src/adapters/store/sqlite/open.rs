@@ -36,6 +36,10 @@ pub(super) struct Opened {
 }
 
 pub(super) fn open(path: &Path) -> Result<Opened, SqliteError> {
+    if can_damage_log(rusqlite::version_number()) {
+        let version = rusqlite::version();
+        tracing::warn!(version, "this SQLite can damage a file that several processes write: link 3.51.3 or later");
+    }
     let path = locate(path)?;
     let mut setup_lock = None;
     if !has_content(&path)? {
@@ -59,6 +63,11 @@ pub(super) fn open(path: &Path) -> Result<Opened, SqliteError> {
         set_up(&mut writer)?;
     }
     Ok(Opened { reader: connect(&path)?, writer, path })
+}
+
+/// Whether a checkpoint can race with another connection's reset of the log. Two older branches have the fix too.
+fn can_damage_log(version: i32) -> bool {
+    !matches!(version, 3_044_006..3_045_000 | 3_050_007..3_051_000 | 3_051_003..)
 }
 
 fn locate(path: &Path) -> io::Result<PathBuf> {
@@ -202,4 +211,14 @@ fn set_up(connection: &mut Connection) -> Result<(), SqliteError> {
     transaction.execute_batch(include_str!("schema.sql"))?;
     transaction.pragma_update(None, "user_version", FORMAT)?;
     Ok(transaction.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_mended_versions_are_safe_for_several_writers() {
+        let versions = [3_040_001, 3_044_006, 3_046_001, 3_050_007, 3_051_002, 3_051_003];
+        assert_eq!(versions.map(super::can_damage_log), [true, false, true, false, true, false]);
+        assert!(!(cfg!(feature = "sqlite") && super::can_damage_log(rusqlite::version_number())));
+    }
 }
