@@ -65,7 +65,7 @@ impl Auth {
             else {
                 return Err(ConfigError::new("a profile needs a `provider`, or an id such as `openai:work`").at(&path));
             };
-            let provider = provider_id(provider);
+            let provider = providers.id(provider_id(provider));
             if let Some((former, name)) = FormerProvider::retired_in(&id, ':')
                 && !providers.has_endpoint(former.id)
             {
@@ -81,7 +81,7 @@ impl Auth {
                 let message = format!("`{}` is not in `auth.profiles`, so only the host can supply it", abridged(id));
                 loading.findings.note(child("auth.order", &provider), message, "add the profile, or correct its id");
             }
-            auth.order.insert(provider_id(&provider), ids.into_iter().map(ProfileId::from).collect());
+            auth.order.insert(providers.id(provider_id(&provider)), ids.into_iter().map(ProfileId::from).collect());
         }
         Ok(auth)
     }

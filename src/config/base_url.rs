@@ -3,8 +3,10 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use url::{Host, Url};
 
-use super::{Env, known_secrets::KnownSecrets, no_proxy, secret_names::looks_secret, well_known::GEMINI_URL};
+use super::{Env, known_secrets::KnownSecrets, no_proxy, secret_names::looks_secret};
 use crate::vocabulary::{Api, Secret};
+
+pub(super) const GEMINI_URL: &str = "https://generativelanguage.googleapis.com/v1beta";
 
 /// An HTTP endpoint without credentials.
 #[derive(Clone)]

@@ -114,6 +114,12 @@ pub(super) struct Wanted<'a> {
     pub(super) env: &'a Env,
 }
 
+impl Wanted<'_> {
+    pub(super) fn aws_region(&self) -> Available<&str> {
+        word(aws_region(self.region, self.env))
+    }
+}
+
 /// Whether the URL is a cloud's own, and names none of its OpenAI-compatible routes.
 pub(super) fn is_native(url: &BaseUrl) -> bool {
     let path = url.url().path();

@@ -37,6 +37,7 @@ impl Config {
         let usual_variables =
             WELL_KNOWN.iter().flat_map(|known| known.variables).chain(&super::clouds::SECRET_VARIABLES);
         usual_variables.filter_map(|name| env.get(name)).for_each(|key| secrets.remember(key));
+        WELL_KNOWN.iter().flat_map(|known| known.listed_keys(&env)).for_each(|(_, key)| secrets.remember(key));
         for name in ["OPENCLAW_AGENT_RUNTIME", "OPENCLAW_AGENT_HARNESS_FALLBACK"] {
             if env.get(name).is_some() {
                 findings.note(name, "this variable has no effect", "bind the runtime on a model or a provider");

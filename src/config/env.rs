@@ -1,4 +1,4 @@
-use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, fmt, ops::Bound, sync::Arc};
 
 /// The environment variables that remount may read. It reads no others.
 ///
@@ -27,6 +27,11 @@ impl Env {
     #[cfg(any(feature = "aws", feature = "gcp"))]
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    pub(super) fn starting_with(&self, prefix: &'static str) -> impl Iterator<Item = (&str, &str)> {
+        let later = self.0.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        later.map(|(name, value)| (name.as_str(), value.as_str())).take_while(move |(name, _)| name.starts_with(prefix))
     }
 
     /// Sets a variable that has no value yet.

@@ -1,4 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::{Path, PathBuf},
+};
 
 use super::{
     ConfigError, Env,
@@ -6,7 +9,7 @@ use super::{
     known_secrets::KnownSecrets,
     node::{Kind, Node},
     raw,
-    report::{Findings, child},
+    report::{Findings, abridged, child},
     secret_names::looks_secret,
 };
 
@@ -20,8 +23,12 @@ pub(super) struct Loading {
     pub(super) secret_sources: raw::Secrets,
     /// The content of each secret provider's file, or why it has none.
     #[cfg(feature = "config-files")]
-    pub(super) secret_files: std::collections::BTreeMap<String, Result<serde_json::Value, String>>,
+    pub(super) secret_files: BTreeMap<String, Result<serde_json::Value, String>>,
     pub(super) set_aside: Vec<Node>,
+    /// The variables that providers' settings need and that are not set, by the setting's path.
+    unset: BTreeMap<String, String>,
+    /// The paths of the nulls that were passed over in lists.
+    pub(super) null_items: HashSet<String>,
     /// What relative paths start from.
     folder: PathBuf,
     /// How many more bytes variables and secret files may add.
@@ -35,6 +42,21 @@ impl Loading {
 
     pub(super) fn expand(&mut self, template: &str) -> Result<Expansion, ConfigError> {
         self.env.expand(template, &mut self.budget).ok_or_else(Self::overdrawn)
+    }
+
+    /// Notes a variable that is not set, if the lack concerns only one provider or row. Says whether it does.
+    pub(super) fn confine_unset(&mut self, name: &str, path: &str) -> bool {
+        let is_confined = path.strip_prefix("models.").unwrap_or(path).starts_with("providers");
+        self.unset.extend(is_confined.then(|| (path.to_owned(), name.to_owned())));
+        is_confined
+    }
+
+    /// Forgets those under `parent`, and tells of the first.
+    pub(super) fn take_unset(&mut self, parent: &str) -> Option<String> {
+        let under = self.unset.range(format!("{parent}.")..format!("{parent}/"));
+        let paths: Vec<_> = under.map(|(path, _)| path.clone()).collect();
+        let lacks = paths.iter().filter_map(|path| Some(unset(&self.unset.remove(path)?, path)));
+        lacks.reduce(|first, _| first)
     }
 
     pub(super) fn overdrawn() -> ConfigError {
@@ -80,4 +102,8 @@ impl Loading {
         }
         Ok(())
     }
+}
+
+pub(super) fn unset(name: &str, path: &str) -> String {
+    format!("{path} needs the variable {}, which is not set", abridged(name))
 }

@@ -12,6 +12,7 @@ mod constructors;
 mod env;
 #[cfg(feature = "config-files")]
 mod files;
+mod generation;
 mod known_secrets;
 mod legacy;
 mod loader;
@@ -55,6 +56,7 @@ pub use compat::Compat;
 pub use env::Env;
 #[cfg(feature = "config-files")]
 pub use files::Format;
+pub use generation::{Generation, ReplyFormat, ToolChoice};
 pub use loader::Loader;
 pub use models::{Effort, Fact, FactSource, ModelFacts, ModelTable, Prices};
 pub use no_proxy::exempt_host;
@@ -65,7 +67,7 @@ pub(crate) use providers::harness_id;
 pub use quirks::Caching;
 pub(crate) use quirks::{CallIds, Quirks, SchemaFamily};
 #[cfg(feature = "builtin")]
-pub(crate) use quirks::{Family, ReasoningContent, ThinkingFormat};
+pub(crate) use quirks::{Family, NoText, ReasoningContent, ThinkingFormat};
 #[cfg(feature = "cli")]
 pub use repair::{Change, Repair};
 pub use report::{ConfigError, Warning};

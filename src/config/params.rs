@@ -29,8 +29,17 @@ const WIRE_NAMES: &[(&str, &str)] = &[
     ("reasoningEffort", "reasoning_effort"),
     ("responseFormat", "response_format"),
     ("serviceTier", "service_tier"),
+    ("toolChoice", "tool_choice"),
     ("topK", "top_k"),
     ("topP", "top_p"),
+];
+
+/// The params that are numbers, though a variable or a pair of quotes makes them text.
+#[rustfmt::skip]
+const NUMBERS: &[&str] = &[
+    "frequencyPenalty", "frequency_penalty", "maxOutputTokens", "maxTokens", "max_completion_tokens", "max_output_tokens",
+    "max_tokens", "min_p", "num_ctx", "num_predict", "presencePenalty", "presence_penalty", "repeat_penalty",
+    "repetition_penalty", "seed", "temperature", "topK", "topP", "top_k", "top_p",
 ];
 
 /// The fields by which the apis ask a model to think.
@@ -83,7 +92,10 @@ impl Params {
         let mut params = Self::default();
         let mut extra_body = Map::new();
         for (key, value) in written {
-            match (key.as_str(), value) {
+            let number = value.as_str().filter(|_| NUMBERS.contains(&&*key)).and_then(|text| text.trim().parse().ok());
+            match (key.as_str(), number.map_or(value, Value::Number)) {
+                // The reader has reported the variable that is not set.
+                ("maxTokens" | "cacheRetention", Value::String(text)) if text.contains("${") => {}
                 ("maxTokens", value) => {
                     let tokens = value.as_f64().filter(|tokens| *tokens >= 1.0);
                     let wrong = || ConfigError::new("expected a number of 1 or more").at(&path(&key));
@@ -130,8 +142,8 @@ impl Params {
         !self.is_written && self.cache_retention.is_none()
     }
 
-    pub(super) fn without_thinking(&self) -> Self {
-        self.clone().keep_thinking_if(|_| false)
+    pub(super) fn without_thinking(self) -> Self {
+        self.keep_thinking_if(|_| false)
     }
 
     /// Keeps the fields that turn thinking off, for a server that would think unless told not to.

@@ -18,6 +18,7 @@ use super::{
     report::{abridged, child},
     secrets::{Available, fits_header},
     settings::seconds,
+    well_known::WellKnown,
 };
 use crate::vocabulary::{Api, HarnessId, ProviderId, Secret};
 
@@ -34,6 +35,8 @@ pub(super) struct Provider {
     pub(super) path: String,
     pub(super) transport: Transport,
     pub(super) key: Option<Available<Secret>>,
+    /// `key` is the bare name of a local server's usual variable, which is not set.
+    pub(super) key_is_placeholder: bool,
     pub(super) auth_header: AuthHeader,
     pub(super) region: Option<String>,
     pub(super) proxy: Option<Proxy>,
@@ -63,6 +66,8 @@ pub(super) struct Transport {
     pub(super) context_tokens: Option<u32>,
     pub(super) max_tokens: Option<u32>,
     pub(super) policy: Policy,
+    /// Why it cannot be used, if one of its settings needs a variable that is not set.
+    pub(super) unset: Option<String>,
 }
 
 /// What a provider, a row and an agent's model entry can all say.
@@ -122,7 +127,8 @@ pub(super) fn provider_id(written: &str) -> ProviderId {
 
 impl Providers {
     pub(super) fn add(&mut self, id: &str, provider: Provider) -> Result<(), ConfigError> {
-        let id = provider_id(id);
+        // With an endpoint of its own, an entry under an alias is the operator's own provider.
+        let id = if provider.transport.base_url.is_some() { provider_id(id) } else { self.id(provider_id(id)) };
         if id.as_str().is_empty() || id.as_str().contains('/') {
             return Err(ConfigError::new("a provider's id cannot be empty or hold a `/`").at(&provider.path));
         }
@@ -136,6 +142,12 @@ impl Providers {
         }
         self.entries.insert(id, provider);
         Ok(())
+    }
+
+    /// The well-known provider that this is an alias of, unless the operator has a provider of that id.
+    pub(super) fn id(&self, written: ProviderId) -> ProviderId {
+        let known = WellKnown::behind_alias(written.as_str()).filter(|_| !self.entries.contains_key(&written));
+        known.map_or(written, |known| known.id.into())
     }
 
     /// The one provider with a row for this id, and that row's spelling of it.
@@ -167,10 +179,12 @@ impl Loading {
             let remedy = "add the certificate authority to the system's store, or go through a local proxy";
             self.findings.warn(child(&request, "tls"), "TLS settings are not supported and are ignored", remedy);
         }
+        let key_is_placeholder = matches!(&raw.api_key, Some(TextOr::Text(Template(name)))
+            if WellKnown::is_local_variable(name.trim()) && self.env.get(name.trim()).is_none());
         let api_key = raw.api_key.map(|key| self.key(&key, &child(&path, "apiKey"))).transpose()?.flatten();
         let (auth_header, request_key) = self.request_auth(raw.request.auth, &child(&request, "auth"))?;
         let params = Params::new(raw.params, &path, &mut self.findings.unused_keys)?;
-        let transport = Transport {
+        let mut transport = Transport {
             api: self.api(raw.api, &path),
             base_url,
             login,
@@ -181,10 +195,12 @@ impl Loading {
             context_tokens: raw.context_tokens,
             max_tokens: raw.max_tokens,
             policy: Policy::new(raw.agent_runtime, raw.embedded_harness, params),
+            unset: None,
         };
         let mut rows = IndexMap::new();
-        for (index, row) in raw.models.into_iter().enumerate() {
-            let path = format!("{path}.models[{index}]");
+        let mut row_paths = (0..).map(|index| format!("{path}.models[{index}]"));
+        for row in raw.models {
+            let path = row_paths.find(|path| !self.null_items.contains(path)).unwrap_or_default();
             let id = row.id.trim().to_owned();
             if id.is_empty() {
                 return Err(ConfigError::new("a model row needs an `id`").at(&path));
@@ -197,9 +213,11 @@ impl Loading {
                 rows.insert(id, row);
             }
         }
+        transport.unset = self.take_unset(&path);
         let usual_header = if raw.auth_header == Some(true) { AuthHeader::Bearer } else { AuthHeader::ApiDefault };
         Ok(Provider {
             transport,
+            key_is_placeholder: key_is_placeholder && request_key.is_none(),
             key: request_key.or(api_key),
             region: trimmed(raw.region),
             auth_header: auth_header.unwrap_or(usual_header),
@@ -229,6 +247,7 @@ impl Loading {
                 context_tokens: raw.context_tokens,
                 max_tokens: raw.max_tokens,
                 policy: Policy { locked: raw.model_selection_locked, ..policy },
+                unset: self.take_unset(path),
             },
             compat: raw.compat,
             deployment: trimmed(raw.deployment),

@@ -92,7 +92,10 @@ impl Reader<'_> {
     fn text(&mut self) -> Result<String, Error> {
         let template = self.template()?;
         let expansion = self.loading.expand(&template)?;
-        if let Some(name) = expansion.unset {
+        // A request would be refused for such a param.
+        if let Some(name) = expansion.unset
+            && !(self.path.contains(".params.") && self.loading.confine_unset(&name, &self.path))
+        {
             let message = format!("{name} is not set, so `${{{name}}}` stays as it is");
             self.loading.findings.warn(&self.path, message, format!("set {name}"));
         }
@@ -104,6 +107,8 @@ impl Reader<'_> {
         let Kind::Text(template) = &self.node.kind else { return Ok(None) };
         let expansion = self.loading.expand(template)?;
         match expansion.unset {
+            // The model is disabled, so any value will do that is both a number and a switch.
+            Some(name) if self.loading.confine_unset(&name, &self.path) => Ok(Some("1".into())),
             Some(name) => Err(de::Error::custom(format_args!("{name} is not set"))),
             None => Ok((!expansion.used.is_empty()).then(|| expansion.text.trim().to_owned())),
         }
@@ -112,6 +117,7 @@ impl Reader<'_> {
     fn amount(&mut self) -> Result<Option<f64>, Error> {
         let number = match &self.node.kind {
             Kind::Number(number) => number.as_f64(),
+            Kind::Text(text) if !text.contains("${") => text.trim().parse().ok().filter(|it: &f64| it.is_finite()),
             _ => self.variable()?.and_then(|text| text.parse().ok()),
         };
         Ok(number.filter(|number| *number >= 0.0))
@@ -241,8 +247,14 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         self.visit_fields(known, visitor)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(mut self, name: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(mut self, name: &str, words: &[&str], visitor: V) -> Result<V::Value, Error> {
         if name != TEXT_OR {
+            if let (Kind::Text(template), Some(any)) = (&self.node.kind, words.first())
+                && let Some(name) = self.loading.expand(template)?.unset
+                && self.loading.confine_unset(&name, &self.path)
+            {
+                return visitor.visit_enum((*any).into_deserializer());
+            }
             return visitor.visit_enum(self.text()?.trim().to_ascii_lowercase().into_deserializer());
         }
         let variant = match &self.node.kind {
@@ -320,11 +332,14 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        let Some((index, node)) = self.items.find(|(_, node)| self.keeps_nulls || !node.is_null()) else {
-            return Ok(None);
-        };
-        let path = format!("{}[{index}]", self.parent);
-        Reader { node, path, loading: self.loading }.read(seed).map(Some)
+        for (index, node) in &mut self.items {
+            let path = format!("{}[{index}]", self.parent);
+            if self.keeps_nulls || !node.is_null() {
+                return Reader { node, path, loading: self.loading }.read(seed).map(Some);
+            }
+            self.loading.null_items.extend(self.parent.ends_with(".models").then_some(path));
+        }
+        Ok(None)
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn behind_alias<'a>(
         Some((provider, id)) if providers.has_row(provider, id) => None,
         Some((provider, id)) => entry(id).filter(|entry| entry.split('/').next() == Some(provider)),
         None => {
-            let name = provider_id(key);
+            let name = providers.id(provider_id(key));
             entry(key).filter(|_| !providers.entries.contains_key(&name) && WellKnown::find(name.as_str()).is_none())
         }
     }
@@ -62,6 +62,7 @@ pub(super) fn not_a_ref(text: &str) -> String {
 
 /// Settles whether the id begins with the provider's name. A row of exactly this id always decides.
 pub(super) fn canonical(provider: ProviderId, id: &str, providers: &Providers) -> ModelRef {
+    let provider = providers.id(provider);
     let id = match unprefixed(provider.as_str(), id, providers) {
         "auto" if provider == "openrouter" && !providers.has_row("openrouter", "auto") => "openrouter/auto",
         id => id,

@@ -52,6 +52,7 @@ impl Config {
 
     fn qualified(&self, agent: &Agent, provider: ProviderId, id: &str) -> ModelRef {
         let providers = &self.0.providers;
+        let provider = providers.id(provider);
         let id = unprefixed(provider.as_str(), id, providers);
         // An alias leads to an entry, whose id may be another's alias.
         let has_entry = |agent: &&Agent| agent.models.entries.contains_key(&format!("{provider}/{id}"));
@@ -68,7 +69,7 @@ impl Config {
         let of_primary = primaries.find_map(|primary| {
             let name = self.split_profile(primary).0;
             let name = self.alias(agent, name).unwrap_or(name);
-            let written = name.split_once('/').map(|(provider, _)| provider_id(provider));
+            let written = name.split_once('/').map(|(provider, _)| self.0.providers.id(provider_id(provider)));
             written.or_else(|| Some(self.0.providers.owner(name)?.0.clone()))
         });
         of_primary.or_else(|| self.0.providers.entries.keys().next().cloned()).unwrap_or_else(|| "openai".into())
@@ -90,7 +91,8 @@ impl Config {
         let admits = |entry: &String| match entry.trim().strip_suffix('*') {
             Some(prefix) => match prefix.split_once('/') {
                 Some((provider, id)) => {
-                    providers().any(|name| *name == provider_id(provider)) && route.model.id().starts_with(id)
+                    let provider = self.0.providers.id(provider_id(provider));
+                    providers().any(|name| *name == provider) && route.model.id().starts_with(id)
                 }
                 None => providers().any(|name| name.as_str().starts_with(&prefix.to_lowercase())),
             },

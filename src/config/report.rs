@@ -98,7 +98,8 @@ pub struct Warning {
 }
 
 impl Warning {
-    pub(crate) fn new(path: impl Into<String>, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+    /// A finding at this path, which may be empty, and what to do about it.
+    pub fn new(path: impl Into<String>, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { path: path.into(), message: message.into(), remedy: remedy.into() }
     }
 

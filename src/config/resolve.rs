@@ -7,10 +7,12 @@ use super::{
     auth::Keyring,
     base_url::BaseUrl,
     clouds::{self, Cloud, SignIn, Wanted},
+    generation::{self, Layer},
     models::{Entry, FactSource, ModelFacts, Place},
     params::Params,
     provider_spec::ProviderKind,
     providers::{Policy, Provider, Proxy, Row, Runtime, Transport},
+    quirks::Dialect,
     raw,
     refs::Parsed,
     report::{abridged, nearest},
@@ -80,6 +82,15 @@ struct Entries<'a> {
     params: &'a Params,
 }
 
+impl<'a> Entries<'a> {
+    /// Those that have `params`, the weakest first.
+    fn layers(&self) -> impl Iterator<Item = Layer<'a>> {
+        let wide = [self.params].into_iter().chain(self.wildcard.iter().rev().map(|policy| &policy.params));
+        let exact = self.exact.iter().rev().map(|policy| Layer { params: &policy.params, names_model: true });
+        wide.map(|params| Layer { params, names_model: false }).chain(exact).filter(|layer| !layer.params.is_empty())
+    }
+}
+
 impl<'a> Sources<'a> {
     fn gather(config: &'a Config, agent: &'a Agent, written: &ModelRef, plugins: &'a [ProviderSpec]) -> Self {
         let providers = &config.0.providers;
@@ -122,6 +133,9 @@ impl<'a> Sources<'a> {
             disabled.get_or_insert_with(|| Failure::new(reason, lack));
         };
 
+        if let Some(lack) = self.transports().find_map(|layer| layer.unset.as_ref()) {
+            disable(Reason::ModelNotFound, lack);
+        }
         let (base_url, api) = self.endpoint();
         let base_url = base_url.and_then(|url| url.inspect_err(|lack| disable(Reason::ModelNotFound, lack)).ok());
         let headers = self
@@ -152,12 +166,16 @@ impl<'a> Sources<'a> {
         let [own, defaults] = self.model_entries();
         let facts = self.facts(base_url.as_ref());
         let reasoning = facts.reasoning.value == Some(true);
-        // Shared params go as written, in one api's words, so only the operator can say which models they suit.
-        let params = self.params(&own, &defaults, reasoning && facts.reasoning.source == FactSource::Row);
         let model_policies = self.model_policies(&own, &defaults);
         let auth_header =
             self.entries.iter().map(|entry| &entry.auth_header).find(|how| **how != AuthHeader::ApiDefault);
         let compat = self.row.map(|row| row.compat.clone()).unwrap_or_default();
+        let url = base_url.as_ref().map(BaseUrl::as_str);
+        let mut params = self.written_params(reasoning && facts.reasoning.source == FactSource::Row);
+        let (generation, adjustments) = match &*Vec::from_iter(defaults.layers().chain(own.layers())) {
+            [] => Default::default(),
+            layers => generation::merge(&mut params, layers, &Dialect::of(&self.model, &api, url, &compat, &facts)),
+        };
         let timeouts = self.timeouts(reasoning || base_url.as_ref().is_some_and(BaseUrl::is_local));
         let tokens =
             |field: fn(&Transport) -> Option<u32>| self.transports().filter_map(field).find(|count| *count > 0);
@@ -177,13 +195,14 @@ impl<'a> Sources<'a> {
                 || compat != Compat::default()
                 || timeouts.request.is_some()
                 || self.plugin_endpoints().iter().any(|endpoint| endpoint.has_overrides),
-            quirks: Quirks::of(&self.model, &api, base_url.as_ref().map(BaseUrl::as_str), &compat, &facts, &params),
+            quirks: Quirks::of(&self.model, &api, url, &compat, &facts, &params),
             model: self.model.clone(),
             provider_alias: self.alias.map(|(id, _)| id.clone()),
             api,
             is_official: base_url.as_ref().is_some_and(|url| {
                 url.shares_origin(CHATGPT_URL) || (self.official(Some(url)).is_some() && !url.is_local())
             }),
+            is_remote: base_url.as_ref().is_some_and(|url| !url.is_local()),
             base_url: base_url.map(|url| url.as_str().to_owned()),
             deployment: self.row.and_then(|row| row.deployment.clone()),
             cloud,
@@ -203,6 +222,8 @@ impl<'a> Sources<'a> {
             max_tokens: params.max_tokens.or(tokens(|layer| layer.max_tokens)),
             caps_by_params: params.max_tokens.is_some(),
             params: params.body,
+            generation,
+            adjustments,
             keys: keyring.keys,
             login_profile: keyring.login_profile,
             allows_harness_login: self.auth() == Some("harness-login"),
@@ -221,10 +242,7 @@ impl<'a> Sources<'a> {
         let of_provider =
             self.entries.iter().map(|entry| (FactSource::Provider, entry.transport.describe(Entry::default())));
         let remote = base_url.filter(|url| !url.is_local());
-        // The first test spares each route the parsing of every well-known URL.
-        let serves = |known: &&WellKnown| {
-            remote.is_some_and(|url| known.base_url.contains(url.host()) && url.shares_origin(known.base_url))
-        };
+        let serves = |known: &&WellKnown| remote.is_some_and(|url| known.serves(url));
         let place = Place {
             provider: self.model.provider().as_str(),
             service: WELL_KNOWN.iter().find(serves).map(|known| known.id),
@@ -325,20 +343,23 @@ impl<'a> Sources<'a> {
         let written_url = self.transports().find_map(|layer| layer.base_url.clone());
         let api = self.transports().find_map(|layer| layer.api.clone()).or(plugin.map(|plugin| plugin.api.clone()));
         let api = api.unwrap_or_else(|| match (self.well_known, &written_url) {
-            (Some(known), Some(Ok(url))) => known.api_at(url.as_str()),
-            (Some(known), _) => known.api.clone(),
+            (Some(known), Some(Ok(url))) => known.api_at(url, self.model.id()),
+            (Some(known), _) => known.usual_api(self.model.id()),
             (None, Some(Ok(url))) if !clouds::is_native(url) => Api::OPENAI_COMPLETIONS,
-            (None, _) => self.cloud.clone().map_or(Api::OPENAI_COMPLETIONS, |(_, api)| api),
+            (None, _) => match &self.cloud {
+                Some((Cloud::Azure, _)) if self.model.id().starts_with("claude") => Api::ANTHROPIC_MESSAGES,
+                Some((_, api)) => api.clone(),
+                None => Api::OPENAI_COMPLETIONS,
+            },
         });
+        let wanted = self.wanted();
         let usual_url = match self.well_known {
-            Some(known) if known.id == "openai" && api == Api::OPENAI_CHATGPT_RESPONSES => Some(CHATGPT_URL),
-            Some(known) => Some(known.base_url),
-            None => plugin.and_then(|plugin| plugin.base_url.as_deref()),
+            Some(known) => Some(known.usual_url(&api, &wanted)),
+            None => plugin.and_then(|plugin| Some(Ok(plugin.base_url.as_deref()?.into()))),
         };
         let invalid = || format!("the plugin of provider {} gives a base URL that is not HTTP", self.model.provider());
-        let wanted = self.wanted();
         let of_cloud = || self.cloud.as_ref().map(|(cloud, _)| cloud.usual_url(wanted.region, wanted.env));
-        match written_url.or_else(|| usual_url.map(|url| BaseUrl::parse(url).ok_or_else(invalid))).or_else(of_cloud) {
+        match written_url.or_else(|| usual_url.map(|url| BaseUrl::parse(&url?).ok_or_else(invalid))).or_else(of_cloud) {
             Some(Ok(url)) => {
                 let (url, api) = url.compatible_route(api);
                 let (url, api) = clouds::complete(url, api, &wanted);
@@ -350,7 +371,7 @@ impl<'a> Sources<'a> {
 
     /// The well-known provider, if the route leads to its own host. No other may be sent its usual variable.
     fn official(&self, base_url: Option<&BaseUrl>) -> Option<&'static WellKnown> {
-        self.well_known.filter(|known| base_url.is_some_and(|url| url.shares_origin(known.base_url)))
+        self.well_known.filter(|known| base_url.is_some_and(|url| known.serves(url)))
     }
 
     fn keyring(&self, profile: Option<&ProfileId>, base_url: Option<&BaseUrl>, api: &Api) -> Keyring {
@@ -358,13 +379,20 @@ impl<'a> Sources<'a> {
         // Beside a cloud's own credentials, OpenClaw writes a marker as the key.
         let signs_in = *api == Api::BEDROCK_CONVERSE_STREAM && self.auth() == Some("aws-sdk");
         let is_marker = |key: &Available<Secret>| key.as_ref().is_ok_and(|key| key.expose() == clouds::GOOGLE_MARKER);
-        let written = self.entries.iter().filter_map(|entry| entry.key.as_ref());
+        // Beside a server of one's own, it writes the name of a variable that nobody sets.
+        let is_own_server = base_url.is_some_and(BaseUrl::is_local)
+            || self.well_known.is_some_and(WellKnown::is_local)
+                && base_url.is_some_and(|url| !WELL_KNOWN.iter().any(|known| known.serves(url)));
+        let entries = self.entries.iter().filter(|entry| !(entry.key_is_placeholder && is_own_server));
+        let written = entries.filter_map(|entry| entry.key.as_ref());
         written.filter(|key| !signs_in && !is_marker(key)).for_each(|key| keyring.add(None, key));
         let variables = self.official(base_url).into_iter().flat_map(|known| known.variables).copied();
         let mut variables = variables.chain(base_url.and_then(|url| self.cloud_variable(url, api)));
         if let Some(key) = variables.find_map(|name| Some(checked_key(self.config.env().get(name)?, name))) {
             keyring.add(None, &key);
         }
+        let listed = self.official(base_url).into_iter().flat_map(|known| known.listed_keys(self.config.env()));
+        listed.for_each(|(name, key)| keyring.add(None, &checked_key(key, name)));
         keyring
     }
 
@@ -421,22 +449,14 @@ impl<'a> Sources<'a> {
         }
     }
 
-    fn params(&self, own: &Entries<'_>, defaults: &Entries<'_>, reasoning: bool) -> Params {
+    /// The provider's and the row's, which go as they are written.
+    fn written_params(&self, reasoning: bool) -> Params {
         let of_provider = self.entries.iter().rev().map(|entry| &entry.transport.policy.params);
         let mut params = of_provider.fold(Params::default(), Params::overlay);
         if !reasoning {
             params = params.without_asking_to_think();
         }
-        params = self.row.iter().map(|row| &row.transport.policy.params).fold(params, Params::overlay);
-        for entries in [defaults, own] {
-            // What an agent says of all its models must not make one think that cannot.
-            for shared in [entries.params].into_iter().chain(entries.wildcard.iter().rev().map(|policy| &policy.params))
-            {
-                params = if reasoning { params.overlay(shared) } else { params.overlay(&shared.without_thinking()) };
-            }
-            params = entries.exact.iter().rev().map(|policy| &policy.params).fold(params, Params::overlay);
-        }
-        params
+        self.row.iter().map(|row| &row.transport.policy.params).fold(params, Params::overlay)
     }
 
     fn timeouts(&self, is_slow: bool) -> Timeouts {

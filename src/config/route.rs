@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::{
     clouds::{Cloud, SignIn},
     compat::Compat,
+    generation::{Generation, ToolChoice},
     models::{FactSource, ModelFacts},
     params::CacheRetention,
     quirks::{Caching, Quirks},
@@ -27,7 +28,6 @@ pub struct Route {
     #[cfg_attr(not(feature = "builtin"), expect(dead_code, reason = "only the built-in writes requests"))]
     pub(crate) cloud: Option<Cloud>,
     /// How the built-in signs in for an attempt that has no key.
-    #[cfg_attr(not(feature = "builtin"), expect(dead_code, reason = "only the built-in signs in"))]
     pub(crate) sign_in: Option<SignIn>,
     pub(crate) auth_header: AuthHeader,
     pub(crate) headers: Vec<(String, Secret)>,
@@ -35,6 +35,9 @@ pub struct Route {
     pub(crate) login: Option<Fingerprint>,
     pub(crate) proxy: Option<Secret>,
     pub(crate) params: Map<String, Value>,
+    pub(crate) generation: Generation,
+    /// A line on each of the agent's `params` that the route never takes as it was written.
+    pub(super) adjustments: Vec<String>,
     pub(crate) compat: Compat,
     pub(crate) quirks: Quirks,
     pub(crate) timeouts: Timeouts,
@@ -55,6 +58,8 @@ pub struct Route {
     pub(crate) login_profile: Option<(usize, ProfileId)>,
     pub(crate) allows_harness_login: bool,
     pub(crate) is_official: bool,
+    /// The endpoint is neither on this machine nor on a private network.
+    pub(crate) is_remote: bool,
     /// The profile that the ref named.
     pub(crate) preferred_profile: Option<ProfileId>,
     /// The provider's `auth.order`, which `keys` already follows.
@@ -117,9 +122,50 @@ impl Route {
         self.proxy.as_ref()
     }
 
-    /// Extra fields for the request body, under their wire names.
+    /// Extra fields for the request body: the provider's and the row's as they are written, and the agent's in
+    /// this api's words.
     pub fn params(&self) -> &Map<String, Value> {
         &self.params
+    }
+
+    /// The settings among the agent's `params`, as far as this api and model take them.
+    pub fn generation(&self) -> &Generation {
+        &self.generation
+    }
+
+    /// The thinking level for a turn that has this one.
+    pub(crate) fn level(&self, of_turn: Option<Thinking>) -> Option<Thinking> {
+        self.generation.level(of_turn).filter(|_| self.reasoning)
+    }
+
+    /// The effort that `params` name themselves, which replaces the turn's.
+    pub(crate) fn written_effort(&self) -> Option<&str> {
+        self.params.get("reasoning_effort").or_else(|| self.params.get("reasoning")?.get("effort"))?.as_str()
+    }
+
+    /// A line on each setting that the built-in leaves out or changes in a turn of this thinking level.
+    pub(crate) fn adjustments(&self, of_turn: Option<Thinking>, has_tools: impl FnOnce() -> bool) -> Vec<String> {
+        let (mut lines, quirks, asked) = (self.adjustments.clone(), &self.quirks, self.level(of_turn));
+        let stops = quirks.level(asked, true) != asked && self.written_effort().is_none() && has_tools();
+        if stops && asked.is_some() {
+            lines.push("the thinking level is left out: over chat, this model refuses one beside tools".into());
+        }
+        if self.params.is_empty() {
+            return lines;
+        }
+        let level = quirks.level(asked, stops);
+        let is_messages = self.api == Api::ANTHROPIC_MESSAGES;
+        let samples = match is_messages {
+            true => level <= Some(Thinking::Off),
+            false => quirks.samples_at(self.written_effort().or_else(|| quirks.effort(level?))),
+        };
+        let choice = self.params.get("tool_choice").and_then(ToolChoice::read);
+        let forces = is_messages && !quirks.thinks_adaptively && choice.is_some_and(|choice| choice.is_forced());
+        let refused = [("temperature", true), ("top_p", true), ("top_k", is_messages), ("tool_choice", forces)];
+        let is_set = |name| self.params.get(name).is_some_and(|value: &Value| !value.is_null());
+        let refused = refused.into_iter().filter(|(name, applies)| !samples && *applies && is_set(*name));
+        lines.extend(refused.map(|(name, _)| format!("{name} is left out: this model refuses it while it thinks")));
+        lines
     }
 
     /// The server's departures from its api.

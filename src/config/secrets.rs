@@ -3,7 +3,7 @@
 use super::{
     ConfigError,
     env::is_variable_name,
-    loading::Loading,
+    loading::{Loading, unset},
     raw::{self, SecretInput, SecretSource, Template, TextOr},
     report::abridged,
     secret_names::{embeds_secret, looks_secret},
@@ -186,10 +186,6 @@ impl Loading {
     fn file_secret(&mut self, provider: &str, _id: &str) -> Available<String> {
         Err(format!("reading secrets.providers.{} needs the cargo feature `config-files`", abridged(provider)))
     }
-}
-
-fn unset(name: &str, path: &str) -> String {
-    format!("{path} needs the variable {}, which is not set", abridged(name))
 }
 
 /// Text such as `${my_key}` or `${KEY:-x}`, which is surely no key.

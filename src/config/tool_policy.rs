@@ -170,7 +170,7 @@ impl ToolSettings {
                 // A route is known by the provider behind its alias, and must not slip past rules for the alias.
                 let former = FormerProvider::find(provider).filter(|former| !providers.has_endpoint(former.id));
                 for provider in [provider].into_iter().chain(former.map(|former| former.current)) {
-                    let rules = scope.by_provider.entry(provider_id(provider)).or_default();
+                    let rules = scope.by_provider.entry(providers.id(provider_id(provider))).or_default();
                     rules.extend(layers.iter().map(|layer| (model.clone(), layer.clone())));
                 }
             }

@@ -129,6 +129,12 @@ impl Attempt {
         self.state.sign_reasoning(signature.into())
     }
 
+    /// Says that all that this step has reported as the reply was reasoning.
+    #[cfg(feature = "builtin")]
+    pub(crate) fn recast_as_reasoning(&self) {
+        self.state.recast_as_reasoning();
+    }
+
     /// Reports that the reasoning which ends this step came before the rest, though it is reported after it.
     #[cfg(feature = "builtin")]
     pub(crate) fn note_late_reasoning(&self) {

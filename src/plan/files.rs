@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::{config::Route, vocabulary::Media};
 
 /// The types that a harness says it passes on, such as `application/pdf` or `image/*`; `None` if it does not say.
@@ -26,6 +28,8 @@ impl FileTypes {
             Some("the model's `input` does not list it")
         } else if route.quirks.refuses_gif && essence == "image/gif" {
             Some("the model does not take this type")
+        } else if route.quirks.longest_image_side.is_some_and(|most| longest_side(media) > Some(most)) {
+            Some("the image has more pixels on a side than the model takes")
         } else if let Some(patterns) = &self.0 {
             (!patterns.iter().any(matches)).then_some("the harness does not pass this type on")
         } else {
@@ -46,6 +50,15 @@ impl FileTypes {
             Some(format!("the prompt has a file of type {:.100}, and {why}", media.essence()))
         })
     }
+}
+
+/// Reads an image's header. Only a JPEG can have much in front of its size.
+fn longest_side(media: &Media) -> Option<usize> {
+    let text = Some(media.base64()).filter(|_| media.is_image())?;
+    let size = [1 << 10, 1 << 17].into_iter().find_map(|length| {
+        imagesize::blob_size(&BASE64_STANDARD.decode(text.get(..length).unwrap_or(text)).ok()?).ok()
+    })?;
+    Some(size.width.max(size.height))
 }
 
 fn is_listed_input(route: &Route, essence: &str) -> bool {

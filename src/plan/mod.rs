@@ -92,7 +92,7 @@ impl RuntimePlan {
 
     /// The thinking level to ask for; always `None` for a model that does not reason.
     pub fn thinking(&self) -> Option<Thinking> {
-        self.policy.thinking.filter(|_| self.route.reasoning)
+        self.route.level(self.policy.thinking)
     }
 
     /// That level as OpenAI's reasoning effort, in the nearest word that this model has, such as `low`.

@@ -178,6 +178,9 @@ pub struct TraceEntry {
     /// About how many tokens of the conversation compaction kept from this attempt, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub omitted_tokens: Option<u64>,
+    /// A line on each setting that was left out or changed, since this model or its api would refuse it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adjustments: Vec<String>,
 }
 
 /// The rule by which a turn passed over a candidate.

@@ -74,7 +74,7 @@ async fn thinking_by_the_table_brings_nothing_that_the_model_refuses() {
     let warm = || plain(RESPONSES).with_entry("params", json!({"temperature": 0.3}));
     assert_eq!(sent(warm(), "openai/gpt-5.5", Thinking::Low).await.get("temperature"), None);
     assert_eq!(sent(warm(), "openai/gpt-5.5", Thinking::Off).await["temperature"], 0.3);
-    assert_eq!(sent(plain(CHAT), "relay/gpt-5.5", Thinking::Low).await.get("reasoning_effort"), None);
+    assert_eq!(sent(plain(CHAT), "relay/gpt-5.5", Thinking::Low).await["reasoning_effort"], "none");
     assert_eq!(sent(plain(CHAT), "relay/gpt-5.2", Thinking::Low).await["reasoning_effort"], "low");
     let mut shared = plain(MESSAGES);
     shared.config["agents"]["defaults"]["params"] = json!({"reasoningEffort": "low"});

@@ -11,7 +11,7 @@ use crate::rig::*;
 async fn thinking_fields(rig: Rig, model: &str, level: Thinking) -> Value {
     let model = if model.contains('/') { model.into() } else { format!("a/{model}") };
     let rig = rig.with_row("reasoning", json!(true)).serving(&model);
-    answer(&rig.ask(TurnRequest::new("hi").thinking(level)).await);
+    answer(&rig.ask(TurnRequest::new("hi").thinking(level).deny_tool("*")).await);
     let mut body = rig.body(0);
     let usual = ["model", "stream", "messages", "input", "tools", "stream_options", "store"];
     body.as_object_mut().unwrap().retain(|name, _| !usual.contains(&&**name));

@@ -30,7 +30,7 @@ fn an_error_gives_the_path_and_the_cause() {
         ("{agents: {list: [{id: 'a'}, {id: 'A'}]}}", "agents.list[1]: another agent has the id"),
         ("{agents: {list: [{}]}}", "agents.list[0]: an agent needs an `id`"),
         ("{failover: {retries: 1}}", "failover.retries: unknown key; expected one of maxRetries"),
-        ("{failover: {maxRetries: '3'}}", "failover.maxRetries: expected a whole number"),
+        ("{failover: {maxRetries: 'three'}}", "failover.maxRetries: expected a whole number"),
         ("{failover: {maxRetries: '${N}'}}", "failover.maxRetries: N is not set"),
         (
             "{failover: {backoffMs: [0, 1.5]}}",

@@ -145,9 +145,10 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Leaves out the params that OpenAI's models refuse at this effort.
-    pub(super) fn reasons_at(&mut self, effort: &str) {
-        if effort != "none" && self.plan.route().quirks.effort_rules_out_sampling {
+    /// Leaves out the params that OpenAI's models refuse at this effort, or without one.
+    pub(super) fn reasons_at(&mut self, effort: Option<&str>) {
+        let route = self.plan.route();
+        if !self.params().is_empty() && !route.quirks.samples_at(route.written_effort().or(effort)) {
             self.withhold(&["temperature", "top_p"]);
         }
     }

@@ -91,9 +91,13 @@ fn layers(plan: &RuntimePlan) -> impl Iterator<Item = &str> {
     plan.policy().prompt_layers().filter(|layer| !layer.trim().is_empty())
 }
 
-/// The `prompt_cache_key`. It is a digest, since a session's id often names a person.
+/// The `prompt_cache_key`.
 pub(super) fn session_key(plan: &RuntimePlan) -> Option<String> {
+    (plan.route().caching() == Caching::SessionKey).then(|| session_digest(plan))
+}
+
+/// Names the session to a provider. It is a digest, since a session's id often names a person.
+pub(super) fn session_digest(plan: &RuntimePlan) -> String {
     let session = plan.policy().session();
-    (plan.route().caching() == Caching::SessionKey)
-        .then(|| Fingerprint::of(["prompt cache", session.tenant().as_str(), session.id().as_str()]).to_string())
+    Fingerprint::of(["prompt cache", session.tenant().as_str(), session.id().as_str()]).to_string()
 }

@@ -279,6 +279,9 @@ fn headers(plan: &RuntimePlan, key: Option<&Secret>, request: &WireRequest) -> R
         set(&mut headers, name, &[prefix, key.expose().trim()].concat())
             .ok_or_else(|| Failure::new(Reason::Auth, "the key holds a character that no HTTP header can carry"))?;
     }
+    if let Some(name) = plan.route().quirks.session_header {
+        set(&mut headers, name, &super::caching::session_digest(plan)).ok_or_else(|| invalid_header(name))?;
+    }
     for (name, value) in plan.route().headers() {
         set(&mut headers, name, value.expose()).ok_or_else(|| invalid_header(name))?;
     }

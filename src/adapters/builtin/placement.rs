@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::body::{self, Body};
 use crate::{
-    config::{OUTPUT_CAPS, Route, Thinking},
+    config::{OUTPUT_CAPS, Route, Thinking, ToolChoice},
     plan::RuntimePlan,
 };
 
@@ -26,13 +26,6 @@ const GOOGLE_SEGMENT: &AsciiSet = &SEGMENT.remove(b'@');
 
 /// The params that have not been given a place yet.
 pub(super) struct Unplaced(Map<String, Value>);
-
-pub(super) enum ToolChoice {
-    Auto,
-    None,
-    Any,
-    Named(String),
-}
 
 /// A reply in JSON, with its schema if it has one.
 pub(super) struct JsonReply(pub(super) Option<Value>);
@@ -89,16 +82,7 @@ impl Unplaced {
 
     /// `tool_choice`, in OpenAI's or Anthropic's words.
     pub(super) fn tool_choice(&mut self) -> Option<ToolChoice> {
-        let choice = self.take("tool_choice")?;
-        if let Some(name) = choice["function"]["name"].as_str().or(choice["name"].as_str()) {
-            return Some(ToolChoice::Named(name.into()));
-        }
-        match choice.as_str().or(choice["type"].as_str())? {
-            "auto" => Some(ToolChoice::Auto),
-            "none" => Some(ToolChoice::None),
-            "required" | "any" => Some(ToolChoice::Any),
-            _ => None,
-        }
+        ToolChoice::read(&self.take("tool_choice")?)
     }
 
     pub(super) fn response_format(&mut self) -> Option<JsonReply> {

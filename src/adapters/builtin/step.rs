@@ -27,6 +27,7 @@ pub struct Step {
     finish: Option<Finish>,
     closed: bool,
     is_thinking: bool,
+    has_thought: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -35,6 +36,8 @@ enum Output {
     Commentary,
     /// Text that has turned out to be commentary.
     Recast,
+    /// All the text so far has turned out to be reasoning.
+    WasReasoning,
     ThinkingBegins,
     Reasoning,
     Signature,
@@ -55,6 +58,7 @@ impl Step {
             finish: None,
             closed: false,
             is_thinking: false,
+            has_thought: false,
         }
     }
 
@@ -86,6 +90,7 @@ impl Step {
     /// Reports that a block of thinking has opened. Until the model moves on, it may be as silent as a
     /// reasoning model.
     pub fn begin_thinking(&mut self) {
+        self.has_thought = true;
         self.push(Output::ThinkingBegins, "");
     }
 
@@ -161,6 +166,15 @@ impl Step {
         self.attempt.note_late_reasoning();
     }
 
+    /// Says that all the text so far was reasoning.
+    pub(super) fn recast_as_reasoning(&mut self) {
+        self.push(Output::WasReasoning, "");
+    }
+
+    pub(super) fn has_thought(&self) -> bool {
+        self.has_thought
+    }
+
     pub(super) fn has_calls(&self) -> bool {
         self.calls.as_ref().is_some_and(|calls| calls.len() > 0)
     }
@@ -210,6 +224,7 @@ impl Step {
                 Output::Text => self.attempt.text(text).await?,
                 Output::Commentary => self.attempt.commentary(text).await?,
                 Output::Recast => self.attempt.recast_as_commentary(text)?,
+                Output::WasReasoning => self.attempt.recast_as_reasoning(),
                 Output::ThinkingBegins => self.attempt.begin_thinking()?,
                 Output::Reasoning => self.attempt.reasoning(text).await?,
                 Output::Signature => self.attempt.sign_reasoning(text)?,

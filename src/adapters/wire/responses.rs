@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::vocabulary::{Failure, Media, Message, Part, Reason, Role, ToolResult};
 
+/// Stands as the signature of reasoning that came as plain content, and goes back so.
+pub(crate) const PLAIN_REASONING: &str = "plain";
+
 /// Items have no `id`: with one, the server would look for an item that it was told not to store.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -16,15 +19,25 @@ pub(crate) enum Item<'a> {
         content: Vec<Content<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         phase: Option<&'static str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<&'static str>,
     },
     Reasoning {
         summary: Vec<Content<'a>>,
         encrypted_content: &'a str,
     },
+    /// From a server that does not encrypt its reasoning.
+    #[serde(rename = "reasoning")]
+    PlainReasoning {
+        summary: [(); 0],
+        content: [Content<'a>; 1],
+    },
     FunctionCall {
         call_id: &'a str,
         name: Cow<'a, str>,
         arguments: AsString<&'a Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<&'static str>,
     },
     FunctionCallOutput {
         call_id: &'a str,
@@ -40,6 +53,7 @@ pub(crate) enum Content<'a> {
     InputFile { filename: &'static str, file_data: AsString<DataUrl<'a>> },
     OutputText { text: &'a str },
     SummaryText { text: &'a str },
+    ReasoningText { text: &'a str },
 }
 
 #[derive(Serialize)]
@@ -65,21 +79,29 @@ pub(crate) fn items(messages: &[Message], with_phases: bool) -> Vec<Item<'_>> {
 fn assistant<'a>(message: &'a Message, with_phase: bool, items: &mut Vec<Item<'a>>) {
     let phase = with_phase.then(|| if message.calls().next().is_some() { "commentary" } else { "final_answer" });
     items.extend(message.parts().iter().filter_map(|part| match part {
+        Part::Reasoning(block) if block.signature.as_ref().is_some_and(|it| it.as_str() == PLAIN_REASONING) => {
+            Some(plain_reasoning(&block.text))
+        }
         Part::Reasoning(block) => Some(Item::Reasoning {
             encrypted_content: block.signature.as_ref()?.as_str(),
             summary:
                 (!block.text.is_empty()).then_some(Content::SummaryText { text: &block.text }).into_iter().collect(),
         }),
         Part::Text(text) => {
-            Some(Item::Message { role: "assistant", content: vec![Content::OutputText { text }], phase })
+            Some(Item::Message { role: "assistant", content: vec![Content::OutputText { text }], phase, status: None })
         }
         Part::Call(call) => Some(Item::FunctionCall {
             call_id: call.id.as_str(),
             name: call.name.as_str().into(),
             arguments: AsString(&call.arguments),
+            status: None,
         }),
         _ => None,
     }));
+}
+
+pub(crate) fn plain_reasoning(text: &str) -> Item<'_> {
+    Item::PlainReasoning { summary: [], content: [Content::ReasoningText { text }] }
 }
 
 fn user(message: &Message) -> Item<'_> {
@@ -88,7 +110,7 @@ fn user(message: &Message) -> Item<'_> {
         Part::Media(media) => Some(file(media)),
         _ => None,
     });
-    Item::Message { role: "user", content: content.collect(), phase: None }
+    Item::Message { role: "user", content: content.collect(), phase: None, status: None }
 }
 
 fn output(result: &ToolResult) -> Item<'_> {

@@ -32,6 +32,16 @@ pub(super) fn guess(vendor: &Vendor<'_>) -> Vec<Effort> {
     if vendor.is_at(MISTRAL) {
         return vec![Effort::High];
     }
+    // OpenAI's largest models have no low level, and its chat models only one.
+    if vendor.has_openai_model() && vendor.model_has(&["-pro"]) {
+        return vec![Effort::High];
+    }
+    if vendor.has_openai_model() && vendor.model_has(&["-chat"]) {
+        return vec![Effort::Medium];
+    }
+    if has_three_levels(vendor) {
+        return vec![Effort::Low, Effort::High, Effort::Max];
+    }
     let highest = (vendor.version("gpt-") >= Some((5, 2))).then_some(Effort::XHigh);
     let highest = highest.or(vendor.is_at(DEEPSEEK).then_some(Effort::Max));
     [Effort::Low, Effort::Medium, Effort::High].into_iter().chain(highest).collect()
@@ -41,5 +51,11 @@ pub(super) fn guess(vendor: &Vendor<'_>) -> Vec<Effort> {
 pub(super) fn may_have_to_think(vendor: &Vendor<'_>) -> bool {
     vendor.version("claude") >= Some((5, 5))
         || vendor.has_openai_model()
+        || has_three_levels(vendor)
+        || vendor.model_has(&["claude-fable", "claude-mythos"])
         || vendor.model_has(&["gpt-oss", "gemini", "grok", "minimax-m2", "kimi-k2.7", "deepseek-r1", "-thinking"])
+}
+
+fn has_three_levels(vendor: &Vendor<'_>) -> bool {
+    vendor.version("glm-") >= Some((5, 3)) || vendor.has_kimi_from((3, 0))
 }

@@ -1,18 +1,21 @@
 //! All that is known of a vendor's quirks, resolved once with the route. A row's `compat` overrides it.
 
 mod caching;
+mod dialect;
 mod effort;
 mod family;
+mod fields;
 mod native;
 mod vendor;
 
 pub use caching::Caching;
+pub(super) use dialect::{Dialect, Wire};
 pub(crate) use family::Family;
 use vendor::*;
 
 use super::{
     compat::Compat,
-    models::{Effort, FactSource, ModelFacts},
+    models::{Effort, ModelFacts},
     params::Params,
     settings::Thinking,
 };
@@ -32,18 +35,26 @@ pub(crate) struct Quirks {
     /// The types of file that the api carries; `None` for a host's own wire protocol, which decides for itself.
     pub(crate) file_types: Option<Vec<&'static str>>,
     pub(crate) refuses_gif: bool,
+    /// The most pixels that an image may have on a side.
+    pub(crate) longest_image_side: Option<usize>,
     pub(super) caching: Caching,
+    /// The header that must name the session.
+    pub(crate) session_header: Option<&'static str>,
     /// Empty if the model takes no effort.
     efforts: Vec<Effort>,
     /// It refuses `temperature` and `top_p` beside an effort.
-    pub(crate) effort_rules_out_sampling: bool,
+    effort_rules_out_sampling: bool,
+    /// It also does without an effort, since it then reasons all the same.
+    reasons_unasked: bool,
+    /// Its server may leave the tag that opens its reasoning out of the reply.
+    pub(crate) may_think_untagged: bool,
 
     // Chat completions.
     pub(crate) thinking_format: ThinkingFormat,
     /// Whether the effort is sent beside what `thinking_format` sends.
     pub(crate) sends_effort: bool,
-    /// It refuses an effort in a request with tools.
-    pub(crate) tools_rule_out_effort: bool,
+    /// It refuses to reason in a request with tools.
+    tools_rule_out_effort: bool,
     /// It refuses to be told not to think.
     pub(crate) always_thinks: bool,
     pub(crate) has_new_cap_name: bool,
@@ -51,14 +62,23 @@ pub(crate) struct Quirks {
     /// Calls need a thought signature, even those that another model made.
     pub(crate) needs_thought_signatures: bool,
     pub(crate) reasoning_content: ReasoningContent,
+    pub(crate) no_text: NoText,
 
     // Responses.
     /// Without phases, the model takes what it said before a call for a final answer.
     pub(crate) needs_phases: bool,
+    /// Without their `status`, the reasoning after the model's items is dropped.
+    pub(crate) needs_statuses: bool,
 
     // Messages.
     /// It takes an effort in place of a thinking budget.
     pub(crate) thinks_adaptively: bool,
+    /// It thinks unless it is told not to, and then shows nothing of it.
+    pub(crate) thinks_unasked: bool,
+    /// Its word for the level above `high`.
+    pub(crate) highest_effort: &'static str,
+    /// Unless it is asked to stream a call's arguments, a long one is minutes of silence.
+    pub(crate) streams_arguments: bool,
     pub(crate) refuses_sampling: bool,
     /// It refuses a thinking block if anything before it has changed.
     pub(crate) binds_thinking: bool,
@@ -117,6 +137,14 @@ pub(crate) enum ReasoningContent {
     Always,
 }
 
+/// The `content` of a chat reply that has only calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NoText {
+    Null,
+    Omitted,
+    Empty,
+}
+
 impl Quirks {
     pub(super) fn of(
         model: &ModelRef,
@@ -135,7 +163,9 @@ impl Quirks {
             || vendor.model_has(&["mistral", "mixtral", "ministral", "magistral", "codestral", "devstral", "pixtral"]);
         let moonshot = vendor.is_at(MOONSHOT) || vendor.model_has(&["kimi"]);
         let xai = vendor.is_at(XAI) || vendor.model_has(&["grok"]);
-        let claude = vendor.version("claude");
+        let (is_claude, claude) = (vendor.model_has(&["claude"]), vendor.version("claude"));
+        let (gpt, reasons) = (vendor.version("gpt-"), facts.reasoning.value == Some(true));
+        let is_deepseek = vendor.is_at(DEEPSEEK) || vendor.model_has(&["deepseek"]);
         // These have no field for reasoning in a request, or want a signature with it.
         let refuses_reasoning =
             openai || anthropic || gemini || [MISTRAL, GROQ, CEREBRAS].into_iter().any(|host| vendor.is_at(host));
@@ -176,7 +206,7 @@ impl Quirks {
                 Some("openai") => SchemaFamily::OpenAi,
                 _ if gemini => SchemaFamily::Gemini,
                 _ if vendor.is_llama_cpp() => SchemaFamily::LlamaCpp,
-                _ if vendor.is_at(DEEPSEEK) || vendor.model_has(&["deepseek"]) => SchemaFamily::DeepSeek,
+                _ if is_deepseek => SchemaFamily::DeepSeek,
                 _ if moonshot => SchemaFamily::Moonshot,
                 _ if xai => SchemaFamily::Xai,
                 _ if openai => SchemaFamily::OpenAi,
@@ -185,30 +215,54 @@ impl Quirks {
             file_types: (chat || messages || api.as_str().ends_with("-responses"))
                 .then(|| file_types.copied().collect()),
             refuses_gif: xai || gemini,
+            longest_image_side: is_claude.then_some(8000),
             caching: Caching::of(&vendor, api, compat, params),
+            session_header: (vendor.is_at(OPENCODE) || vendor.is_at(OPENCODE_GO)).then_some("x-opencode-session"),
             efforts: if takes_effort { efforts } else { Vec::new() },
-            effort_rules_out_sampling: vendor.has_openai_model() && compat.supports_temperature != Some(true),
+            effort_rules_out_sampling: (vendor.has_openai_model() || is_claude)
+                && compat.supports_temperature != Some(true),
+            // From GPT-5.1 to 5.4, the usual effort is none.
+            reasons_unasked: vendor.has_openai_reasoner()
+                && !(gpt.is_some_and(|version| ((5, 1)..=(5, 4)).contains(&version))
+                    && levels.is_none_or(|levels| levels.contains(&Effort::None))),
+            may_think_untagged: reasons && dialect::Server::of(&vendor) == dialect::Server::Open,
             thinking_format,
             sends_effort: compat.supports_reasoning_effort.unwrap_or(has_usual_effort),
-            // Some relays get around it, which the operator says by writing that the model reasons.
-            tools_rule_out_effort: vendor.version("gpt-") >= Some((5, 4)) && facts.reasoning.source != FactSource::Row,
+            // Some relays get around it, which the operator says in `compat`.
+            tools_rule_out_effort: chat
+                && thinking_format == ThinkingFormat::OpenAi
+                && vendor.has_openai_reasoner()
+                && gpt >= Some((5, 4))
+                && compat.supports_reasoning_effort != Some(true),
             always_thinks: levels
                 .map_or_else(|| effort::may_have_to_think(&vendor), |levels| !levels.contains(&Effort::None)),
-            has_new_cap_name: openai,
+            has_new_cap_name: openai || vendor.has_openai_reasoner() && !vendor.is_at(OPENROUTER),
             // Mistral sends usage unasked, and refuses fields that it does not know.
             takes_stream_options: compat.supports_usage_in_streaming.unwrap_or(!vendor.is_at(MISTRAL)),
-            needs_thought_signatures: vendor.is_at(GOOGLE),
+            needs_thought_signatures: vendor.is_at(GOOGLE)
+                || vendor.model_has(&["gemini"]) && vendor.version("gemini-").is_none_or(|version| version >= (3, 0)),
             reasoning_content: match thinking_format {
                 ThinkingFormat::DeepSeek => ReasoningContent::Always,
-                _ if moonshot && !refuses_reasoning => ReasoningContent::WithCalls,
+                _ if refuses_reasoning => ReasoningContent::Never,
+                _ if vendor.has_deepseek_reasoner(reasons) => ReasoningContent::Always,
+                _ if moonshot || vendor.model_has(&["mimo-"]) => ReasoningContent::WithCalls,
                 _ => ReasoningContent::Never,
             },
-            needs_phases: vendor.version("gpt-") >= Some((5, 3)),
+            no_text: match () {
+                () if compat.requires_string_content == Some(true) || mistral || vendor.is_llama_cpp() => NoText::Empty,
+                () if gemini || vendor.is_at(GROQ) => NoText::Omitted,
+                () => NoText::Null,
+            },
+            needs_phases: gpt >= Some((5, 3)),
+            needs_statuses: vendor.has_openai_reasoner() && gpt >= Some((6, 2)),
             thinks_adaptively: match compat.thinking_format.as_deref() {
                 Some("adaptive") => true,
                 Some("budget") => false,
-                _ => vendor.model_has(&["claude"]) && claude.is_none_or(|version| version >= (4, 6)),
+                _ => is_claude && claude.is_none_or(|version| version >= (4, 6)),
             },
+            thinks_unasked: reasons && claude >= Some((5, 0)),
+            highest_effort: if claude >= Some((4, 7)) { "xhigh" } else { "max" },
+            streams_arguments: is_claude && [ANTHROPIC, BEDROCK, VERTEX].into_iter().any(|host| vendor.is_at(host)),
             refuses_sampling: !facts.temperature.value.unwrap_or(claude < Some((4, 7)))
                 && compat.supports_temperature != Some(true),
             binds_thinking: claude >= Some((5, 1)),
@@ -222,6 +276,17 @@ impl Quirks {
     /// The level in OpenAI's words; `None` if the model takes no effort, or has no word for not thinking.
     pub(crate) fn effort(&self, level: Thinking) -> Option<&'static str> {
         effort::nearest(&self.efforts, level).map(Effort::as_str)
+    }
+
+    /// The level for a request, which may not be the turn's if the request offers tools.
+    pub(crate) fn level(&self, of_turn: Option<Thinking>, has_tools: bool) -> Option<Thinking> {
+        let must_stop = has_tools && self.tools_rule_out_effort && (of_turn.is_some() || self.reasons_unasked);
+        if must_stop { Some(Thinking::Off) } else { of_turn }
+    }
+
+    /// Whether `temperature` and `top_p` are taken beside this effort, or beside none.
+    pub(crate) fn samples_at(&self, effort: Option<&str>) -> bool {
+        !self.effort_rules_out_sampling || effort.map_or(!self.reasons_unasked, |effort| effort == "none")
     }
 }
 

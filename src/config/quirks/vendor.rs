@@ -3,17 +3,21 @@
 use crate::{config::models, vocabulary::ModelRef};
 
 /// A provider's usual id, and its domains.
+#[derive(Clone, Copy)]
 pub(super) struct Host(&'static str, &'static [&'static str]);
 
 pub(super) const ALIBABA: Host = Host("qwen", &["aliyuncs.com"]);
 pub(super) const ANTHROPIC: Host = Host("anthropic", &["anthropic.com"]);
 pub(super) const BEDROCK: Host = Host("amazon-bedrock", &["api.aws"]);
 pub(super) const CEREBRAS: Host = Host("cerebras", &["cerebras.ai"]);
+pub(super) const COHERE: Host = Host("cohere", &["cohere.ai", "cohere.com"]);
 pub(super) const DEEPSEEK: Host = Host("deepseek", &["deepseek.com"]);
 pub(super) const GOOGLE: Host = Host("google", &["generativelanguage.googleapis.com"]);
 pub(super) const GROQ: Host = Host("groq", &["groq.com"]);
 pub(super) const MISTRAL: Host = Host("mistral", &["mistral.ai"]);
 pub(super) const MOONSHOT: Host = Host("moonshot", &["moonshot.ai", "moonshot.cn", "kimi.com"]);
+pub(super) const OPENCODE: Host = Host("opencode", &["opencode.ai"]);
+pub(super) const OPENCODE_GO: Host = Host("opencode-go", &[]);
 pub(super) const OPENROUTER: Host = Host("openrouter", &["openrouter.ai"]);
 pub(super) const PERPLEXITY: Host = Host("perplexity", &["perplexity.ai"]);
 pub(super) const TOGETHER: Host = Host("together", &["together.xyz", "together.ai"]);
@@ -55,6 +59,31 @@ impl<'a> Vendor<'a> {
         let name = self.model.rsplit('/').next().unwrap_or_default();
         let version = name.strip_prefix("gpt-").or(name.strip_prefix('o'));
         version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()))
+    }
+
+    pub(super) fn has_o_series(&self) -> bool {
+        self.has_openai_model() && !self.model_has(&["gpt-"])
+    }
+
+    /// One of OpenAI's models that reason, whatever its row says.
+    pub(super) fn has_openai_reasoner(&self) -> bool {
+        // Azure spells GPT-3.5 `gpt-35`.
+        let is_recent = self.version("gpt-") >= Some((5, 0)) && !self.model_has(&["gpt-35", "gpt-5-chat"]);
+        self.has_o_series() || self.has_openai_model() && is_recent
+    }
+
+    /// One that a relay can only pass on to its maker.
+    pub(super) fn has_closed_model(&self) -> bool {
+        self.has_openai_model() || self.model_has(&["claude", "gemini", "grok"])
+    }
+
+    /// One that thinks unless it is told not to. The name counts where a relay on this machine hides its facts.
+    pub(super) fn has_deepseek_reasoner(&self, reasons: bool) -> bool {
+        self.version("deepseek-v") >= Some((4, 0)) || reasons && (self.is_at(DEEPSEEK) || self.model_has(&["deepseek"]))
+    }
+
+    pub(super) fn has_kimi_from(&self, first: (u8, u8)) -> bool {
+        self.version("kimi-k") >= Some(first)
     }
 
     /// Whether the server compiles a schema into a llama.cpp grammar.

@@ -3,6 +3,7 @@
 mod agents;
 mod binding;
 mod keys;
+mod providers;
 mod routes;
 mod tools;
 

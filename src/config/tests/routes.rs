@@ -14,11 +14,11 @@ fn with_provider(id: &str, entry: Value) -> Config {
 
 #[test]
 fn well_known_providers_need_no_entry() {
-    for known in &WELL_KNOWN {
+    for known in WELL_KNOWN.iter().filter(|known| known.id != "cloudflare-ai-gateway") {
         let route = route(&Config::default(), &format!("{}/m", known.id));
         assert!(route.disabled.is_none() && !route.has_overrides, "{}", known.id);
         assert!(route.base_url().unwrap().starts_with(known.base_url), "{}", known.id);
-        assert_eq!(route.missing_key.is_none(), known.base_url.starts_with("http://127."), "{}", known.id);
+        assert_eq!(route.missing_key.is_none(), known.is_local(), "{}", known.id);
     }
 }
 
@@ -125,7 +125,7 @@ fn written_overrides_are_noticed() {
 fn params_merge_under_their_wire_names() {
     let config = load(json!({
         "providers": {"a": {"params": {"p": 1, "r": 1, "d": 1, "o": 1, "topP": 0.5}, "maxTokens": 1, "models": [
-            {"id": "m", "maxTokens": 2, "params": {"r": 2, "d": 2, "o": 2, "extra_body": {"seed": -7}}},
+            {"id": "m", "maxTokens": 5, "params": {"r": 2, "d": 2, "o": 2, "extra_body": {"seed": -7}}},
         ]}},
         "agents": {
             "defaults": {"models": {"a/m": {"params": {"d": 3, "o": 3, "cacheRetention": "long", "thinking": "high"}}}},
@@ -134,7 +134,7 @@ fn params_merge_under_their_wire_names() {
     }));
     let own = config.route(agent(&config, "x"), "a/m", &[]).unwrap();
     assert_eq!(json!(own.params()), json!({"p": 1, "r": 2, "d": 3, "o": 4, "top_p": 0.5, "seed": -7}));
-    assert_eq!((own.max_tokens(), route(&config, "a/m").max_tokens()), (Some(4), Some(2)));
+    assert_eq!((own.max_tokens(), route(&config, "a/m").max_tokens()), (Some(4), Some(5)));
 }
 
 #[test]
@@ -150,8 +150,9 @@ fn only_a_reasoning_model_inherits_thinking_params() {
     let params = |model| json!(route(&config, model).params());
     assert_eq!(params("a/plain"), json!({"chat_template_kwargs": {"style": 1}}));
     assert_eq!(params("a/own"), json!({"chat_template_kwargs": {"style": 1}, "reasoning_effort": "low"}));
-    let all = json!({"chat_template_kwargs": kwargs, "reasoning_effort": "high", "thinking": {"type": "enabled"}});
-    assert_eq!(params("a/deep"), all);
+    assert_eq!(params("a/deep"), json!({"chat_template_kwargs": kwargs}));
+    let level = |model| route(&config, model).generation().thinking;
+    assert_eq!([level("a/deep"), level("a/plain")], [Some(crate::config::Thinking::High), None]);
 }
 
 #[test]

@@ -121,6 +121,16 @@ impl Draft {
         self.blocks.splice(at + 1..at + 1, added);
     }
 
+    /// Makes reasoning of the whole reply so far, which no reasoning has come before.
+    #[cfg(feature = "builtin")]
+    pub(super) fn recast_as_reasoning(&mut self) {
+        let text = take(&mut self.text);
+        self.needs_break |= take(&mut self.shown) > 0;
+        (self.holds_markup, self.open_reasoning) = (false, None);
+        self.blocks.retain(|block| !matches!(block, Block::Text { .. }));
+        self.change_reasoning(|block| block.text = text);
+    }
+
     pub(super) fn sign_reasoning(&mut self, signature: Signature) {
         self.change_reasoning(|block| block.signature = Some(signature));
         self.open_reasoning = None;

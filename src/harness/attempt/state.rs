@@ -294,6 +294,11 @@ impl AttemptState {
     }
 
     #[cfg(feature = "builtin")]
+    pub(crate) fn recast_as_reasoning(&self) {
+        self.live.lock().draft.recast_as_reasoning();
+    }
+
+    #[cfg(feature = "builtin")]
     pub(crate) fn note_late_reasoning(&self) {
         self.live.lock().draft.note_late_reasoning();
     }

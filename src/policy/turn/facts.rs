@@ -138,6 +138,7 @@ pub(crate) struct AttemptReport {
     pub(crate) open_request: Duration,
     pub(crate) remedy: Option<Remedy>,
     pub(crate) omitted_tokens: Option<u64>,
+    pub(crate) adjustments: Vec<String>,
 }
 
 /// What the world is to be told of a fact, in this order.

@@ -307,6 +307,7 @@ impl TurnState {
             summary_usage: report.summaries.map(|bill| bill.usage),
             cost_usd: total.and_then(|total| total.cost),
             omitted_tokens: report.omitted_tokens,
+            adjustments: std::mem::take(&mut report.adjustments),
             elapsed_ms: millis(report.elapsed),
             ..trace_entry(self.target(choice), outcome, report.failure.as_ref())
         };
@@ -467,5 +468,6 @@ fn trace_entry(target: Target, outcome: AttemptOutcome, failure: Option<&Failure
         summary_usage: None,
         cost_usd: None,
         omitted_tokens: None,
+        adjustments: Vec::new(),
     }
 }

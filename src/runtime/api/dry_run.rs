@@ -3,12 +3,12 @@ use serde::Serialize;
 use super::Runtime;
 use crate::{
     config::{HarnessFallback, Route},
-    policy::{Candidate, SelectionReason, Support},
+    policy::{Candidate, KeySource, SelectionReason, Support},
     runtime::{
         Error, TurnRequest,
         turn::{Prediction, Suppose, predict},
     },
-    vocabulary::{AgentRunResult, Failure, Fallback, HarnessId, ModelRef, ProfileId, Reason, Target, millis},
+    vocabulary::{AgentRunResult, Api, Failure, Fallback, HarnessId, ModelRef, ProfileId, Reason, Target, millis},
 };
 
 /// What a turn would do.
@@ -36,6 +36,8 @@ pub struct CandidateReport {
     pub model: ModelRef,
     /// A ref that names it, with the profile that the chain asked for.
     pub reference: String,
+    /// The api that its route speaks.
+    pub api: Api,
     /// The runtime that policy or a pin asks for, or `auto`.
     pub requested_runtime: HarnessId,
     /// What selection chose; `None` where the requested runtime is unavailable.
@@ -48,6 +50,8 @@ pub struct CandidateReport {
     pub retry_count: u32,
     /// The profiles that would be tried, in order.
     pub profiles: Vec<ProfileId>,
+    /// Whether the built-in would call an endpoint on the internet without any credential.
+    pub keyless: bool,
     /// Why the model cannot run as selected.
     pub problem: Option<Reason>,
     /// The same in words.
@@ -77,12 +81,20 @@ impl CandidateReport {
         Self {
             model: route.model().clone(),
             reference: format!("{prefix}/{}{profile}", route.model().id()),
+            api: route.api().clone(),
             requested_runtime: selection.requested.clone().unwrap_or(HarnessId::from_static("auto")),
             harness: available.then(|| selection.harness.clone()),
             reason: selection.reason,
             fallback: route.binding.fallback,
             retry_count: route.binding.retry_count,
             profiles: keys.iter().filter_map(|key| key.profile.clone()).collect(),
+            keyless: problem.is_none()
+                && selection.harness.is_builtin()
+                && route.is_remote
+                && !route.has_credential_header()
+                && route.sign_in.is_none()
+                && route.base_url().is_some_and(|url| !url.contains("key="))
+                && keys.iter().all(|key| matches!(key.source, KeySource::Absent)),
             problem: problem.map(Failure::reason),
             detail: problem.map(|failure| failure.detail.clone()),
             answers: selection

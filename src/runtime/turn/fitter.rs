@@ -38,6 +38,8 @@ struct State {
     sent: Option<usize>,
     /// What summaries have cost since the last report.
     summaries: Option<Bill>,
+    /// What the attempt's requests leave out of the agent's settings.
+    adjustments: Vec<String>,
 }
 
 impl Fitter {
@@ -48,7 +50,8 @@ impl Fitter {
         turn: Option<Arc<SharedTurn>>,
         summarizer: Option<Box<dyn Summarizer>>,
     ) -> Self {
-        let state = Mutex::new(State { views, is_safe_mode: false, sent: None, summaries: None });
+        let state =
+            Mutex::new(State { views, is_safe_mode: false, sent: None, summaries: None, adjustments: Vec::new() });
         Self { core: core.clone(), request: request.clone(), turn, summarizer, state }
     }
 
@@ -56,6 +59,11 @@ impl Fitter {
     pub(super) async fn begin(&self, choice: &Choice, route: &Route) -> Result<Fitted, Failure> {
         let mut opened = self.with(|state, own| {
             state.is_safe_mode = choice.kind == Some(FallbackKind::SafeMode);
+            if choice.harness.is_builtin() {
+                let (policy, mut tools) = (self.request.policy(), self.core.hooks.toolbox.catalog.specs().iter());
+                let has_tools = || !state.is_safe_mode && tools.any(|it| policy.tools.allows(route.model(), it.name()));
+                state.adjustments = route.adjustments(policy.thinking, has_tools);
+            }
             state.views.select(choice.candidate, choice.kind == Some(FallbackKind::Compaction), || self.limits(route));
             if state.is_safe_mode {
                 state.views.open_bare(own);
@@ -85,6 +93,7 @@ impl Fitter {
                 state.views.counted(size, tokens);
             }
             report.omitted_tokens = state.views.omitted_tokens();
+            report.adjustments = std::mem::take(&mut state.adjustments);
             report.summaries = state.summaries.take();
             let refusal = report.failure.as_ref().filter(|it| it.blame != Some(Blame::Host) && !state.is_safe_mode);
             report.remedy = refusal.and_then(|failure| state.views.refused(failure, own));

@@ -7,9 +7,9 @@ use crate::{
     adapters::builtin::{
         body::{self, Body},
         messages::thinking_fields,
-        placement::{self, JsonReply, ToolChoice, Unplaced},
+        placement::{self, JsonReply, Unplaced},
     },
-    config::{Caching, Family, Thinking},
+    config::{Caching, Family, Thinking, ToolChoice},
     plan::RuntimePlan,
     vocabulary::{Failure, Message},
 };

@@ -6,7 +6,10 @@ use serde::{
 };
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{echo::Echo, think_tags::ThinkTags};
+use super::{
+    echo::{Echo, Form},
+    think_tags::ThinkTags,
+};
 use crate::{
     adapters::builtin::{
         CallFragment, Decoded, Decoder, Frame, MalformedFrame, Step,
@@ -228,9 +231,10 @@ impl Decoder for ChatDecoder {
 
     fn end(&mut self, step: &mut Step) {
         self.think_tags.end(step);
-        let Echo { reasoning_content, reasoning_details, extra_content } = &self.echo;
+        self.echo.form = self.echo.form.or(self.think_tags.found().map(Form::Tags));
+        let Echo { reasoning_content, form, reasoning_details, extra_content } = &self.echo;
         if step.has_calls()
-            && (*reasoning_content || !reasoning_details.is_empty() || !extra_content.is_empty())
+            && (*reasoning_content || form.is_some() || !reasoning_details.is_empty() || !extra_content.is_empty())
             && let Ok(echo) = serde_json::to_string(&self.echo)
         {
             step.note_late_reasoning();
@@ -275,6 +279,7 @@ impl ChatDecoder {
 
     fn part(&mut self, part: &ContentPart<'_>, step: &mut Step) {
         if matches!(&*part.r#type, "thinking" | "reasoning") {
+            self.echo.form = Some(Form::Part);
             step.keep_thinking();
         }
         match (&*part.r#type, &part.thinking) {
@@ -290,8 +295,14 @@ impl ChatDecoder {
     /// Servers that use two spellings put the same text in both, so only the first counts.
     fn reasoning(&mut self, delta: &Delta<'_>, step: &mut Step) {
         self.echo.reasoning_content |= !delta.reasoning_content.is_empty();
-        let others = [delta.reasoning, delta.reasoning_text, delta.thinking];
-        let other = others.into_iter().filter_map(json::optional::<Text<'_>>).find(|text| !text.is_empty());
+        let others = [
+            (delta.reasoning, Some(Form::Reasoning)),
+            (delta.reasoning_text, Some(Form::ReasoningText)),
+            (delta.thinking, None),
+        ];
+        let read = |(raw, form)| Some((json::optional::<Text<'_>>(raw).filter(|text| !text.is_empty())?, form));
+        let (other, form) = others.into_iter().find_map(read).unzip();
+        self.echo.form = self.echo.form.or(form.flatten().filter(|_| !self.echo.reasoning_content));
         let plain = Some(&delta.reasoning_content).filter(|text| !text.is_empty()).or(other.as_ref());
         step.reasoning(plain.map_or("", |text| text));
         for detail in json::optional::<Vec<Map<String, Value>>>(delta.reasoning_details).into_iter().flatten() {

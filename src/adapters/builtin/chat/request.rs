@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::echo::Echo;
+use super::echo::{Echo, Form};
 use crate::{
     adapters::{
         builtin::{
@@ -13,18 +13,25 @@ use crate::{
         },
         wire::responses::{AsString, DataUrl, PDF_NAME},
     },
-    config::{ReasoningContent, Route, Thinking, ThinkingFormat},
+    config::{NoText, ReasoningContent, Route, Thinking, ThinkingFormat},
     plan::RuntimePlan,
-    vocabulary::{Failure, Media, Message, Part, Role},
+    vocabulary::{Failure, Media, Message, Part, Role, ToolCall},
 };
 
 /// Google's documented signature for a call that Gemini did not make, such as one from before a fallback.
 const FOREIGN_CALL: &str = "skip_thought_signature_validator";
+/// The type of OpenRouter's block for a signature.
+const SEALED: &str = "reasoning.encrypted";
 
 #[derive(Default, Serialize)]
 struct Entry<'a> {
     role: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
     content: Option<Content<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_text: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -40,6 +47,7 @@ struct Entry<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Content<'a> {
+    Null,
     Text(Cow<'a, str>),
     Parts(Vec<ContentPart<'a>>),
     Marked(Vec<Markable<ContentPart<'a>>>),
@@ -63,6 +71,7 @@ enum ContentPart<'a> {
     Text { text: Cow<'a, str> },
     ImageUrl { image_url: Image<'a> },
     File { file: File<'a> },
+    Thinking { thinking: Vec<ContentPart<'a>> },
 }
 
 #[derive(Serialize)]
@@ -140,9 +149,9 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Fa
     let usual_name = if has_new_name { "max_completion_tokens" } else { "max_tokens" };
     let cap = body::output_cap(plan).map(|cap| body::within_window(plan, cap));
     body.output_cap(compat.max_tokens_field.as_deref().unwrap_or(usual_name), cap);
-    if let Some(thinking) = plan.thinking() {
-        ask_to_think(&mut body, thinking, plan);
-    }
+    let level = quirks.level(plan.thinking(), !body::offered_tools(plan).is_empty());
+    let effort = level.and_then(|level| ask_to_think(&mut body, level, plan));
+    body.reasons_at(effort);
     body.finish()
 }
 
@@ -167,17 +176,19 @@ fn entries<'a>(
     history.entries
 }
 
-fn ask_to_think(body: &mut Body<'_>, level: Thinking, plan: &RuntimePlan) {
+/// Returns the effort that it asks for.
+fn ask_to_think(body: &mut Body<'_>, level: Thinking, plan: &RuntimePlan) -> Option<&'static str> {
     use ThinkingFormat::{DeepSeek, OpenAi, OpenRouter, Qwen, QwenChatTemplate, Together, Zai};
 
     let (route, on) = (plan.route(), level != Thinking::Off);
     if !on && route.quirks.always_thinks {
-        return;
+        return None;
     }
     match route.quirks.thinking_format {
         // OpenRouter fits the level to the model itself.
         OpenRouter if route.compat().supports_reasoning_effort != Some(false) => {
-            return body.field("reasoning", json!({"effort": if on { json!(level) } else { json!("none") }}));
+            body.field("reasoning", json!({"effort": if on { json!(level) } else { json!("none") }}));
+            return route.quirks.effort(level);
         }
         OpenRouter | Together => body.field("reasoning", json!({"enabled": on})),
         DeepSeek | Zai => body.field("thinking", json!({"type": if on { "enabled" } else { "disabled" }})),
@@ -185,15 +196,11 @@ fn ask_to_think(body: &mut Body<'_>, level: Thinking, plan: &RuntimePlan) {
         QwenChatTemplate => body.field("chat_template_kwargs", json!({"enable_thinking": on})),
         OpenAi => {}
     }
-    let is_refused = match on {
-        true => route.quirks.tools_rule_out_effort && !body::offered_tools(plan).is_empty(),
-        // The switch above has said it, in the server's own words.
-        false => route.quirks.thinking_format != OpenAi,
-    };
-    if let Some(effort) = route.quirks.effort(level).filter(|_| route.quirks.sends_effort && !is_refused) {
-        body.reasons_at(effort);
-        body.field("reasoning_effort", effort);
-    }
+    // The switch above has said "off" in the server's own words.
+    let is_said = !on && route.quirks.thinking_format != OpenAi;
+    let effort = route.quirks.effort(level).filter(|_| route.quirks.sends_effort && !is_said)?;
+    body.field("reasoning_effort", effort);
+    Some(effort)
 }
 
 impl<'a> Entry<'a> {
@@ -266,8 +273,8 @@ impl<'a> History<'a> {
         let signature = body::signed_reasoning(message).last().map(|(_, signature)| signature);
         let mut echo: Echo = signature.and_then(|echo| serde_json::from_str(echo).ok()).unwrap_or_default();
         let has_calls = message.calls().next().is_some();
-        if has_calls && echo.extra_content.is_empty() && self.route.quirks.needs_thought_signatures {
-            echo.extra_content.insert(0, json!({"google": {"thought_signature": FOREIGN_CALL}}));
+        if let Some(first) = message.calls().next().filter(|_| self.route.quirks.needs_thought_signatures) {
+            sign_for_gemini(&mut echo, first, self.route.quirks.thinking_format == ThinkingFormat::OpenRouter);
         }
         let calls = message.calls().enumerate().map(|(at, call)| Call {
             id: call.id.as_str(),
@@ -280,22 +287,51 @@ impl<'a> History<'a> {
         });
         // An empty field counts as a missing one.
         let filled = reasoning.or(Some(" "));
-        let reasoning = match self.route.quirks.reasoning_content {
+        let reasoning_content = match self.route.quirks.reasoning_content {
             _ if echo.reasoning_content => filled,
             ReasoningContent::WithCalls if !has_calls => reasoning,
             ReasoningContent::WithCalls | ReasoningContent::Always => filled,
             ReasoningContent::Never => None,
         };
-        let needs_string = self.route.compat().requires_string_content == Some(true);
         let text = message.text();
+        let content = match (echo.form.zip(reasoning), self.route.quirks.no_text) {
+            (Some((Form::Tags(tags), reasoning)), _) => Some(Content::Text(tags.around(reasoning, &text).into())),
+            (Some((Form::Part, reasoning)), _) if self.route.compat().requires_string_content != Some(true) => {
+                let thinking = ContentPart::Thinking { thinking: vec![ContentPart::Text { text: reasoning.into() }] };
+                let said = (!text.is_empty()).then_some(ContentPart::Text { text });
+                Some(Content::Parts([thinking].into_iter().chain(said).collect()))
+            }
+            (_, NoText::Null) if text.is_empty() => Some(Content::Null),
+            (_, NoText::Omitted) if text.is_empty() => None,
+            _ => Some(Content::Text(text)),
+        };
+        // OpenRouter's blocks hold the same text.
+        let plain = |form| reasoning.filter(|_| echo.form == Some(form) && echo.reasoning_details.is_empty());
         self.entries.push(Entry {
             role: "assistant",
-            content: (!text.is_empty() || needs_string).then_some(Content::Text(text)),
-            reasoning_content: reasoning,
+            content,
+            reasoning: plain(Form::Reasoning),
+            reasoning_text: plain(Form::ReasoningText),
+            reasoning_content,
             tool_calls: calls.collect(),
             reasoning_details: echo.reasoning_details,
             ..Entry::default()
         });
+    }
+}
+
+/// Gemini wants a signature on a step's first call. OpenRouter finds it by the call's id, which may have been rewritten.
+fn sign_for_gemini(echo: &mut Echo, first: &ToolCall, is_openrouter: bool) {
+    let is_sealed = |detail: &&mut Map<String, Value>| detail.get("type").is_some_and(|kind| kind == SEALED);
+    match echo.reasoning_details.iter_mut().find(is_sealed) {
+        Some(detail) => detail.get_mut("id").into_iter().for_each(|id| *id = first.id.as_str().into()),
+        None if !echo.extra_content.is_empty() => {}
+        None if is_openrouter => {
+            let fields =
+                [("type", SEALED), ("id", first.id.as_str()), ("data", FOREIGN_CALL), ("format", "google-gemini-v1")];
+            echo.reasoning_details.push(fields.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        }
+        None => drop(echo.extra_content.insert(0, json!({"google": {"thought_signature": FOREIGN_CALL}}))),
     }
 }
 

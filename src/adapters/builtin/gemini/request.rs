@@ -6,9 +6,9 @@ use super::contents;
 use crate::{
     adapters::builtin::{
         body::{self, Body},
-        placement::{self, JsonReply, ToolChoice, Unplaced},
+        placement::{self, JsonReply, Unplaced},
     },
-    config::{Family, Route, Thinking},
+    config::{Family, Route, Thinking, ToolChoice},
     plan::RuntimePlan,
     vocabulary::{Failure, Message},
 };

@@ -34,6 +34,8 @@ struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a Value,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    eager_input_streaming: bool,
 }
 
 pub(super) fn write(plan: &RuntimePlan, messages: &[Message]) -> Result<WireRequest, Failure> {
@@ -52,6 +54,7 @@ pub(super) fn write(plan: &RuntimePlan, messages: &[Message]) -> Result<WireRequ
             name: tool.name(),
             description: tool.description(),
             input_schema: tool.parameters(),
+            eager_input_streaming: plan.route().quirks.streams_arguments,
         });
     };
     body.conversation(("messages", messages), first_with_thinking, fixed, |exchange| {

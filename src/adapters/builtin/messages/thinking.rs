@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     adapters::builtin::body::{self, Body},
-    config::Thinking,
+    config::{Quirks, Thinking, ToolChoice},
     plan::RuntimePlan,
     vocabulary::{Failure, Message, Role},
 };
@@ -12,7 +12,7 @@ use crate::{
 /// The api needs a cap. This one is for a model whose own is unknown, and is within every current model's.
 const ANSWER_TOKENS: u64 = 8192;
 /// Adaptive models think within the cap, some of them unasked, and all can give this much.
-const ADAPTIVE_TOKENS: u64 = 32_000;
+const ADAPTIVE_TOKENS: u64 = 64_000;
 const SMALLEST_BUDGET: u64 = 1024;
 /// Sampling cannot be changed while the model thinks, nor at all from Claude 4.7 on.
 const SAMPLING: [&str; 3] = ["temperature", "top_p", "top_k"];
@@ -65,6 +65,9 @@ pub(super) fn write(body: &mut Body<'_>, plan: &RuntimePlan, messages: &[Message
     let param = plan.route().params().get("thinking");
     let adaptive = quirks.thinks_adaptively;
     let budgeted = param.map_or(level.is_some() && !adaptive, |param| param["type"] == "enabled");
+    if budgeted && forces_a_tool(plan) {
+        body.withhold(&["tool_choice"]);
+    }
     if budgeted && continues_without_thinking(messages) {
         body.withhold(&["thinking"]);
         body.output_cap("max_tokens", Some(body::within_window(plan, cap.unwrap_or(ANSWER_TOKENS))));
@@ -90,15 +93,21 @@ pub(super) fn write(body: &mut Body<'_>, plan: &RuntimePlan, messages: &[Message
             body.replace("thinking", thinking);
         }
     }
+    let is_off = plan.thinking() == Some(Thinking::Off);
     match level {
-        Some(level) if adaptive => {
+        None if adaptive && quirks.thinks_unasked && is_off && !quirks.always_thinks => {
+            body.field("thinking", json!({"type": "disabled"}));
+        }
+        _ if adaptive && (level.is_some() || quirks.thinks_unasked) => {
             let mut thinking = json!({"type": "adaptive", "display": "summarized"});
             if replay == Replay::SincePrompt && param.is_none() && takes_beta(plan) {
                 thinking["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
                 replay = Replay::Sifted;
             }
             body.field("thinking", thinking);
-            body.field("output_config", json!({"effort": effort(level)}));
+            if let Some(level) = plan.thinking() {
+                write_effort(body, plan, effort(level, quirks));
+            }
             body.withhold(&SAMPLING);
         }
         Some(_) if budget >= SMALLEST_BUDGET => {
@@ -108,6 +117,21 @@ pub(super) fn write(body: &mut Body<'_>, plan: &RuntimePlan, messages: &[Message
         _ => {}
     }
     replay
+}
+
+/// The effort shares its object with the reply's format, which a param may give.
+fn write_effort(body: &mut Body<'_>, plan: &RuntimePlan, effort: &str) {
+    let Some(Value::Object(written)) = plan.route().params().get("output_config") else {
+        return body.field("output_config", json!({"effort": effort}));
+    };
+    let mut config = written.clone();
+    config.entry("effort").or_insert_with(|| effort.into());
+    body.replace("output_config", config);
+}
+
+/// A model with a thinking budget refuses that.
+fn forces_a_tool(plan: &RuntimePlan) -> bool {
+    plan.route().params().get("tool_choice").and_then(ToolChoice::read).is_some_and(|choice| choice.is_forced())
 }
 
 /// The route's own header would replace ours.
@@ -127,12 +151,12 @@ fn budget(level: Thinking) -> u64 {
     }
 }
 
-fn effort(level: Thinking) -> &'static str {
+fn effort(level: Thinking, quirks: &Quirks) -> &'static str {
     match level {
         Thinking::Off | Thinking::Minimal | Thinking::Low => "low",
         Thinking::Medium => "medium",
         Thinking::High => "high",
-        Thinking::XHigh => "max",
+        Thinking::XHigh => quirks.highest_effort,
     }
 }
 

@@ -5,9 +5,12 @@ use serde_json::value::RawValue;
 
 use super::phases::{Messages, Phase};
 use crate::{
-    adapters::builtin::{
-        CallFragment, Decoded, Decoder, Finish, Frame, MalformedFrame, Step,
-        json::{self, Text},
+    adapters::{
+        builtin::{
+            CallFragment, Decoded, Decoder, Finish, Frame, MalformedFrame, Step,
+            json::{self, Text},
+        },
+        wire::responses::PLAIN_REASONING,
     },
     vocabulary::{Reason, Usage},
 };
@@ -138,6 +141,8 @@ pub(super) struct ResponsesDecoder {
     /// By item id, which is all that a delta is sure to have.
     call_ids: HashMap<String, String>,
     reasoning: Source,
+    /// Some reasoning has come with what it takes to send it back.
+    is_signed: bool,
     messages: Messages,
 }
 
@@ -247,7 +252,13 @@ impl ResponsesDecoder {
                         .chain(&parts(item.content)?)
                         .for_each(|part| step.reasoning(&part.text));
                 }
-                step.sign_reasoning(&item.encrypted_content);
+                let is_plain = || parts(item.content).is_ok_and(|parts| parts.iter().any(|part| !part.text.is_empty()));
+                let signature = match &*item.encrypted_content {
+                    "" if is_plain() => PLAIN_REASONING,
+                    sealed => sealed,
+                };
+                self.is_signed |= !signature.is_empty();
+                step.sign_reasoning(signature);
             }
             "function_call" => {
                 self.open_item(item, index, step)?;
@@ -273,7 +284,7 @@ impl ResponsesDecoder {
             return Ok(Decoded::ProviderError);
         }
         let (mut commentaries, has_calls) = (self.messages.commentaries(), step.has_calls());
-        let has_reasoning = self.reasoning != Source::Nowhere;
+        let (has_reasoning, is_signed) = (self.reasoning != Source::Nowhere, self.is_signed);
         for (index, item) in (0..).zip(response.output.iter().flatten()) {
             match &*item.r#type {
                 "message" => {
@@ -281,7 +292,12 @@ impl ResponsesDecoder {
                     let text = read_message(item, step).unwrap_or_default();
                     self.messages.sum_up(Phase::of(&item.phase), &text, &mut commentaries, step);
                 }
-                "reasoning" if has_reasoning => {}
+                "reasoning" if has_reasoning && (is_signed || item.encrypted_content.is_empty()) => {}
+                // Azure encrypts the reasoning only here.
+                "reasoning" if has_reasoning => {
+                    step.note_late_reasoning();
+                    step.sign_reasoning(&item.encrypted_content);
+                }
                 "reasoning" => {
                     step.note_late_reasoning();
                     self.close_item(item, Some(index), step)?;

@@ -5,8 +5,9 @@ use serde_json::Value;
 use crate::{
     adapters::{
         builtin::body::{self, Body},
-        wire::responses,
+        wire::responses::{self, Item},
     },
+    config::{Quirks, ReasoningContent},
     plan::RuntimePlan,
     vocabulary::{Api, Failure, Message},
 };
@@ -51,8 +52,8 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Fa
             strict,
         });
     };
-    let (mut body, with_phases) = (Body::new(plan), plan.route().quirks.needs_phases);
-    body.conversation(("input", messages), 0, fixed, |exchange| responses::items(exchange.messages, with_phases));
+    let mut body = Body::new(plan);
+    body.conversation(("input", messages), 0, fixed, |exchange| items(exchange.messages, &plan.route().quirks));
     if compat.supports_store != Some(false) {
         body.field("store", false);
     }
@@ -69,9 +70,28 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Fa
     if plan.route().reasoning {
         body.field("include", ["reasoning.encrypted_content"]);
     }
-    if let Some(effort) = plan.reasoning_effort() {
-        body.reasons_at(effort);
+    let effort = plan.reasoning_effort();
+    body.reasons_at(effort);
+    if let Some(effort) = effort {
         body.field("reasoning", Reasoning { effort, summary: (effort != "none").then_some("auto") });
     }
     body.finish()
+}
+
+/// The items of one exchange, which opens with the model's reply if it has one.
+fn items<'a>(messages: &'a [Message], quirks: &Quirks) -> Vec<Item<'a>> {
+    let mut items = responses::items(messages, quirks.needs_phases);
+    for item in items.iter_mut().filter(|_| quirks.needs_statuses) {
+        if let Item::Message { role: "assistant", status, .. } | Item::FunctionCall { status, .. } = item {
+            *status = Some("completed");
+        }
+    }
+    // DeepSeek refuses calls without reasoning, even those that another model made.
+    if quirks.reasoning_content == ReasoningContent::Always
+        && items.iter().any(|item| matches!(item, Item::FunctionCall { .. }))
+        && !items.iter().any(|item| matches!(item, Item::Reasoning { .. } | Item::PlainReasoning { .. }))
+    {
+        items.insert(0, responses::plain_reasoning(" "));
+    }
+    items
 }

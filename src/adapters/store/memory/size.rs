@@ -28,7 +28,9 @@ fn of_record(record: &TurnRecord) -> usize {
 
 /// The messages count in full, since a result may outlive the transcript that shares them.
 pub(super) fn of_result(result: &AgentRunResult) -> usize {
-    let of_entry = |entry: &TraceEntry| size_of::<TraceEntry>() + entry.detail.as_deref().map_or(0, of_text);
+    let of_entry = |entry: &TraceEntry| {
+        size_of::<TraceEntry>() + entry.detail.iter().chain(&entry.adjustments).map(|text| of_text(text)).sum::<usize>()
+    };
     size_of::<AgentRunResult>()
         + of_text(&result.final_response)
         + result.debug_trace.iter().map(of_entry).sum::<usize>()

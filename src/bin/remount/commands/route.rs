@@ -104,7 +104,7 @@ fn draw(prediction: &DryRun, detail: bool) -> Page {
 
     let result = &prediction.result;
     page.heading("The next turn");
-    page.tree(result.debug_trace.iter().map(|entry| (wording::step(entry), Vec::new())));
+    page.tree(result.debug_trace.iter().map(|entry| (wording::step(entry), entry.adjustments.clone())));
     let mut end = format!("Result: {}", result.status.as_str());
     end.extend(result.stop_reason.map(|reason| format!(" ({reason})")));
     end.extend(result.tags.safe_mode.then_some(", in safe mode"));

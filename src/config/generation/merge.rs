@@ -1,0 +1,69 @@
+//! Lays an agent's `params` over those of a model's row and provider, in the words of that model's api.
+
+use serde_json::Value;
+
+use super::{Generation, read::Read};
+use crate::config::{
+    params::{OUTPUT_CAPS, Params},
+    quirks::{Dialect, Wire},
+    report::abridged,
+};
+
+/// The `params` of an agent or of the defaults.
+pub(in crate::config) struct Layer<'a> {
+    pub(in crate::config) params: &'a Params,
+    /// They are in the entry for this very model.
+    pub(in crate::config) names_model: bool,
+}
+
+/// Returns the settings that the route takes, and a line on each one that it does not take as it was asked.
+pub(in crate::config) fn merge(
+    params: &mut Params,
+    layers: &[Layer<'_>],
+    dialect: &Dialect,
+) -> (Generation, Vec<String>) {
+    let (mut asked, mut lines) = (Generation::default(), Vec::new());
+    for layer in layers {
+        let mut passed = Params { body: Default::default(), ..layer.params.clone() };
+        // A cap for this very model needs no fitting, and its name may be the one that the server wants.
+        let cap = passed.max_tokens.take_if(|_| !layer.names_model);
+        asked.max_tokens = cap.or(asked.max_tokens.filter(|_| passed.max_tokens.is_none()));
+        for (name, value) in &layer.params.body {
+            if layer.names_model && (OUTPUT_CAPS.contains(&&**name) || dialect.has_thinking_field(name, value)) {
+                asked.read(name, &Value::Null);
+                passed.body.insert(name.clone(), value.clone());
+                continue;
+            }
+            let mut leave_out = |why| lines.push(format!("{} is left out: {why}", abridged(name)));
+            let rest = match asked.read(name, value) {
+                // Nothing is known of a host's own api, so it gets these as they were written too.
+                Read::Taken if dialect.wire == Wire::Other && !OUTPUT_CAPS.contains(&&**name) => value.clone(),
+                Read::Taken => continue,
+                Read::Unreadable => {
+                    leave_out("its value cannot be read");
+                    continue;
+                }
+                Read::Other(rest) => rest,
+            };
+            if rest.is_null() || dialect.has_field(name, &rest, layer.names_model) {
+                passed.body.insert(name.clone(), rest);
+            } else {
+                leave_out("it belongs to another api or server");
+            }
+        }
+        // A server's own switch must not make a model think that cannot, and only the operator knows which can.
+        if !layer.names_model && !dialect.reasons_by_row {
+            passed = passed.without_thinking();
+        }
+        *params = std::mem::take(params).overlay(&passed);
+    }
+    let fitted = dialect.fit(asked, &params.body, &mut lines);
+    if dialect.wire != Wire::Other {
+        fitted.spell(dialect, &mut params.body);
+        if fitted.thinking.is_some() {
+            params.body.remove("reasoning_effort");
+        }
+    }
+    *params = std::mem::take(params).overlay(&Params { max_tokens: fitted.max_tokens, ..Params::default() });
+    (fitted, lines)
+}
