@@ -28,13 +28,38 @@ fn the_report_has_remedies_unused_keys_and_each_chain() {
 }
 
 #[test]
-fn a_probe_asks_each_candidate_once_and_pauses_nothing() {
+fn a_probe_asks_each_candidate_and_pauses_nothing() {
     let mut rig = Rig::new();
     let providers = [rig.provider("a", [Reply::error(401, "Bad key")]), rig.provider("b", [Reply::text("OK")])];
     let report = rig.run(&["doctor", "--probe", "--json"]).exits(1).notes("[2/2] asking b/m").json();
     assert_eq!((&report["probes"][0]["reason"], &report["probes"][1]["ok"]), (&json!("auth"), &json!(true)));
-    assert_eq!(providers.map(|provider| provider.requests().len()), [1, 1]);
+    assert_eq!(providers.map(|provider| provider.requests().len()), [1, 3]);
     rig.run(&["status"]).prints("Nothing is paused.");
+}
+
+#[test]
+fn a_probe_finds_a_model_that_answers_but_cannot_take_over() {
+    let mut rig = Rig::new();
+    let script = |last| [Reply::text("OK"), Reply::call("session_status", json!({})), Reply::text("OK"), last];
+    let refusal = Reply::error(400, "Function call is missing a thought_signature.");
+    let providers = [rig.provider("a", script(Reply::text("OK"))), rig.provider("b", script(refusal))];
+    let ran = rig.run(&["doctor", "--probe"]).exits(1).prints("used a tool, took over another model's call");
+    ran.prints("b/m on pi failed to take over another model's call: bad_request");
+    let takeover = &providers[0].requests()[3];
+    let roles: Vec<_> = takeover.body()["messages"].as_array().unwrap().iter().map(|it| &it["role"]).collect();
+    assert_eq!(roles, ["user", "assistant", "tool"]);
+}
+
+#[test]
+fn a_remote_provider_without_a_key_is_noticed() {
+    let mut rig = Rig::new();
+    let _provider = rig.provider("a", []);
+    rig.config["providers"]["a"]["apiKey"] = json!(null);
+    rig.run(&["doctor"]).exits(0).prints("No problems found.");
+    rig.config["providers"]["a"]["baseUrl"] = "https://models.example/v1".into();
+    rig.run(&["doctor"]).exits(0).prints("a is not a local server, and has no key");
+    rig.config["providers"]["a"]["headers"] = json!({"x-api-key": "secret"});
+    rig.run(&["doctor"]).exits(0).prints("No problems found.");
 }
 
 #[test]
@@ -45,7 +70,7 @@ fn a_probe_asks_the_built_in_where_it_stands_in() {
     assert_eq!(rig.run(&["doctor", "--probe", "--json"]).json()["probes"][0]["reason"], "harness_missing");
     rig.config["plugins"]["deny"] = json!(["absent"]);
     let probe = &rig.run(&["doctor", "--probe", "--json"]).json()["probes"][0];
-    assert_eq!((&probe["harness"], &probe["ok"], provider.requests().len()), (&json!("pi"), &json!(true), 1));
+    assert_eq!((&probe["harness"], &probe["ok"], provider.requests().len()), (&json!("pi"), &json!(true), 3));
 }
 
 #[test]

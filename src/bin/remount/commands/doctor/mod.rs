@@ -4,6 +4,7 @@ mod fix;
 mod probe;
 mod report;
 mod survey;
+mod takeover;
 mod text;
 
 use remount::Runtime;
@@ -35,7 +36,7 @@ pub(super) async fn examine(host: &mut Host, args: Doctor) -> Result {
             Ok::<_, Error>((state.err().map(|error| error.message), agents, harnesses))
         })
         .await?;
-    let probes = if args.probe { probe::all(host, &runtime, &agents).await? } else { Vec::new() };
+    let probes = if args.probe { probe::all(host, &config, &runtime, &agents).await? } else { Vec::new() };
 
     let report = Report {
         ok: state_problem.is_none()
@@ -44,7 +45,7 @@ pub(super) async fn examine(host: &mut Host, args: Doctor) -> Result {
             && probes.iter().all(|probe| probe.ok),
         config: host.config_file.as_ref().map(|file| file.display().to_string()),
         fix,
-        warnings: runtime.warnings(),
+        warnings: runtime.warnings().into_iter().chain(survey::keyless(&agents)).collect(),
         notes: config.notes().to_vec(),
         unused_keys: config.unused_keys().to_vec(),
         state_problem,

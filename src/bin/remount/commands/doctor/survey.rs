@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remount::{AgentId, CandidateReport, HarnessId, Runtime, Status, Suppose, TurnRequest};
+use remount::{AgentId, CandidateReport, HarnessId, Runtime, Status, Suppose, TurnRequest, config::Warning};
 use serde::Serialize;
 
 use crate::exit::Error;
@@ -40,6 +40,17 @@ pub(super) async fn chains(runtime: &Runtime) -> Vec<Chain> {
         chains.push(Chain { default: agent == usual, agent, candidates, problem });
     }
     chains
+}
+
+/// A warning for each provider that would be called over the internet without a key. That is allowed, but seldom meant.
+pub(super) fn keyless(chains: &[Chain]) -> impl Iterator<Item = Warning> {
+    let candidates = chains.iter().flat_map(|chain| &chain.candidates).filter(|candidate| candidate.keyless);
+    let providers: BTreeSet<_> = candidates.map(|candidate| candidate.model.provider()).collect();
+    providers.into_iter().map(|provider| {
+        let message =
+            format!("{provider} is not a local server, and has no key, so it will likely refuse every request");
+        Warning::new("", message, format!("set `models.providers.{provider}.apiKey`, unless it needs none"))
+    })
 }
 
 /// Checks each enabled plugin that some chain would use.
