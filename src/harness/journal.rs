@@ -316,7 +316,9 @@ impl Journal {
         if entries.unanswered.contains_key(&call.id) {
             return entries.calls.set_state(&call.id, state);
         }
-        call.id = entries.unused_id();
+        let earlier_id = std::mem::replace(&mut call.id, entries.unused_id());
+        let approvals = entries.record().approvals.iter_mut();
+        approvals.filter(|approval| approval.call == earlier_id).for_each(|approval| approval.call = call.id.clone());
         entries.calls.add(call, call_digest(call), effect, unsettled.number, state);
         entries.to_hold.extend((!may_have_run).then(|| call.id.clone()));
         entries.add_step(Message::new(Role::Assistant, [Part::Call(call.clone())]), &unsettled.by, spend);
@@ -584,8 +586,10 @@ impl Entries {
             let has_completed_a_step = self.unanswered.is_empty() && state != CallState::Unknown;
             let is_dated = |record: &TurnRecord| record.resumes > 0 || !record.approvals.is_empty();
             if has_completed_a_step && self.session.unfinished.as_deref().is_some_and(is_dated) {
-                let record = self.record();
-                (record.resumes, record.approvals) = (0, Vec::new());
+                self.record().resumes = 0;
+                // A call in doubt may yet have to run, and must not be put to a second decision.
+                let is_in_doubt = |approval: &Approval| self.calls.state(&approval.call) == Some(CallState::Unknown);
+                self.session.unfinished.iter_mut().for_each(|record| record.approvals.retain(is_in_doubt));
             }
         }
     }

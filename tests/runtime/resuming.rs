@@ -403,3 +403,15 @@ async fn a_store_without_the_optional_methods_resumes_and_says_what_it_cannot_do
     assert!(is_unsupported(runtime.recover(async |_, _| ()).await.unwrap_err()));
     assert_eq!((runtime.run(keyed()).await.unwrap().status, rig.runs().len()), (Status::Success, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_approved_call_that_turns_out_not_to_have_started_needs_no_second_approval() {
+    let (rig, bank) = (Rig::new(&["a"]), Bank(Arc::default(), CallOutcome::NotStarted));
+    rig.on("a", [Script::new().call("charge", json!({})), Script::answer("Done.")]);
+    let charge = ToolSpec::new("charge", "Charges.", json!({"type": "object"}));
+    let runtime = rig.builder().tool(charge, bank.clone()).build().unwrap();
+    let (session, first) = (runtime.session("s"), runtime.run(ask("pay").require_approval("*")).await.unwrap());
+    session.approve(&first.pending[0].id).await.unwrap();
+    assert_eq!(session.resume().await.unwrap().stop_reason, Some(Reason::Deadline));
+    assert_eq!((session.resume().await.unwrap().status, bank.0.lock().len()), (Status::Success, 2));
+}

@@ -110,6 +110,11 @@ impl TurnRecord {
         Ok(())
     }
 
+    /// An approval that was given stays, since its call may have been cut off and may yet have to run.
+    fn withdraw_questions(&mut self) {
+        self.approvals.retain(|approval| approval.answer == Some(Answer::Approved));
+    }
+
     fn last_expiry(&self, now: Timestamp) -> Option<Timestamp> {
         self.approvals.iter().filter(|it| it.verdict(now).is_none()).map(|it| it.pending.expires).max()
     }
@@ -126,7 +131,7 @@ impl TurnRecord {
             self.resumes = self.resumes.saturating_sub(1);
         }
         if result.open.is_none() {
-            self.approvals.clear();
+            self.withdraw_questions();
         }
         result.pending = self.pending(now);
         if result.pending.is_empty() {
@@ -165,7 +170,8 @@ impl TurnRecord {
         };
         let mut append: Vec<_> = self.held.iter().map(not_run).collect();
         append.append(&mut self.steering);
-        (self.held, self.approvals) = Default::default();
+        self.held.clear();
+        self.withdraw_questions();
         // While the turn was open its key needed no receipt, so the one in the store may have expired.
         let key = self.state.take().and(self.key);
         Closure { append, receipt: key.map(|key| receipt(key, self.question(), self.acted, now)) }
