@@ -1,4 +1,4 @@
-//! Three gateway processes on one Redis or PostgreSQL, under load and faults. `docs/operations.md` has the method.
+//! Three gateway processes on one Redis or PostgreSQL, under load and faults. `docs/testing.md` has the method.
 //!
 //! `cargo bench --features full --bench fleet -- --help`
 //!

@@ -1,4 +1,4 @@
-//! Providers in bad weather, met by remount on default settings and by a bare client. `docs/performance.md` has
+//! Providers in bad weather, met by remount on default settings and by a bare client. `docs/testing.md` has
 //! the method.
 //!
 //! `cargo bench --profile dev --bench weather -- [--short | --wider] [--seed=N] [WORD...]`
