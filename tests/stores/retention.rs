@@ -265,3 +265,14 @@ pub(crate) async fn an_eviction_is_reported_with_its_session(subject: &impl Subj
     turns(subject, store, &["a", "b"]).await;
     assert_eq!(*heard.0.lock().unwrap(), [("unnamed".into(), false), (awkward, true)]);
 }
+
+/// Only the stores on a server keep an idle limit with each session.
+#[cfg(any(feature = "redis", feature = "postgres"))]
+pub(crate) async fn a_shorter_retention_does_not_evict_what_another_store_wrote(subject: &impl Subject) {
+    turn(&subject.open_with(None).await, "kept", "hi").await;
+    let store = &subject.open_with(idle_for(DAY)).await;
+    turn(store, "idle", "hi").await;
+    subject.pass(2 * DAY).await;
+    turn(store, "later", "hi").await;
+    assert_eq!(kept(store, &["kept", "idle"]).await, ["kept"]);
+}

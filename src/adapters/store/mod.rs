@@ -1,5 +1,7 @@
 //! The stores that come with the crate.
 
+#[cfg(any(feature = "redis", feature = "postgres"))]
+mod defaults;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;

@@ -126,7 +126,7 @@ fn weight(session: &str, message_bytes: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::vocabulary::{SessionState, Timestamp, TurnId, TurnRecord};
+    use crate::vocabulary::{SessionState, TurnId, TurnRecord};
 
     fn tail(bytes: usize) -> Tail {
         Tail { version: "1".into(), skipped: 0, messages: Arc::new(vec![Message::user("x".repeat(bytes))]) }
@@ -148,21 +148,7 @@ mod tests {
     #[test]
     fn a_turn_that_waits_for_approval_leaves_no_copy() {
         for (open, is_kept) in [(OpenState::Interrupted, true), (OpenState::AwaitingApproval, false)] {
-            let record = TurnRecord {
-                turn: TurnId::random(),
-                retried: None,
-                request: "{}".into(),
-                key: None,
-                state: Some(open),
-                due: Timestamp::default(),
-                acted: false,
-                acted_unseen: false,
-                held: Vec::new(),
-                approvals: Vec::new(),
-                steering: Vec::new(),
-                resumes: 0,
-                reported: Default::default(),
-            };
+            let record = TurnRecord { state: Some(open), ..TurnRecord::new(TurnId::random(), None, "{}".into(), None) };
             let state = SessionState { unfinished: Some(Box::new(record)), ..SessionState::default() };
             let transcripts = Transcripts::default();
             transcripts.found("a", &tail(10));

@@ -23,21 +23,8 @@ use crate::{
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn open_turn(due: Timestamp) -> SessionState {
-    let record = TurnRecord {
-        turn: TurnId::random(),
-        retried: None,
-        request: "{}".into(),
-        key: None,
-        state: Some(OpenState::Interrupted),
-        due,
-        acted: true,
-        acted_unseen: false,
-        held: Vec::new(),
-        approvals: Vec::new(),
-        steering: Vec::new(),
-        resumes: 0,
-        reported: Default::default(),
-    };
+    let record = TurnRecord::new(TurnId::random(), None, "{}".into(), None);
+    let record = TurnRecord { state: Some(OpenState::Interrupted), due, acted: true, ..record };
     SessionState { unfinished: Some(Box::new(record)), ..SessionState::default() }
 }
 

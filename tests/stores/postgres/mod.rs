@@ -17,8 +17,8 @@ use tokio_postgres::{AsyncMessage, NoTls};
 use self::server::Server;
 use crate::{
     duties::assert_has_every_duty,
-    retention::{Subject, at_most, idle_for, retention_tests},
-    support::{DAY, MONTH, keep_receipt, now, pause, pause_key, receipt, say, texts, turn, unnamed_turn},
+    retention::{self, Subject, at_most, retention_tests},
+    support::{MONTH, keep_receipt, now, pause, pause_key, receipt, say, texts, turn, unnamed_turn},
 };
 
 /// Options under which the store extends no lease by itself during a test, and a busy machine fails no call.
@@ -129,13 +129,7 @@ async fn gateways_that_evict_at_once_keep_the_count_and_never_deadlock() {
 #[tokio::test]
 #[ignore = "needs postgresql"]
 async fn a_shorter_retention_does_not_evict_what_another_store_wrote() {
-    let server = Server::start().await;
-    turn(&server.open().await, "kept", "hi").await;
-    let store = server.open_with(idle_for(DAY)).await;
-    turn(&store, "idle", "hi").await;
-    server.pass(2 * DAY).await;
-    turn(&store, "later", "hi").await;
-    assert_eq!((texts(&store, "kept").await.len(), texts(&store, "idle").await.len()), (1, 0));
+    retention::a_shorter_retention_does_not_evict_what_another_store_wrote(&Server::start().await).await;
 }
 
 #[tokio::test]

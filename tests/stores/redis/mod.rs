@@ -17,10 +17,10 @@ use tokio::time::{sleep, timeout};
 
 use self::server::Server;
 use crate::{
-    retention::{Subject, at_most, idle_for, retention_tests},
+    retention::{self, Subject, at_most, retention_tests},
     support::{
-        DAY, MONTH, assert_history_is_read_once, keep_receipt, now, pause, pause_key, receipt, say, texts, transcript,
-        turn, unnamed_turn,
+        MONTH, assert_history_is_read_once, keep_receipt, now, pause, pause_key, receipt, say, texts, transcript, turn,
+        unnamed_turn,
     },
 };
 
@@ -116,13 +116,7 @@ async fn memory_levels_off() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_shorter_retention_does_not_evict_what_another_store_wrote() {
-    let server = Server::start(&[]).await;
-    turn(&server.open().await, "kept", "hi").await;
-    let store = server.open_with(idle_for(DAY)).await;
-    turn(&store, "idle", "hi").await;
-    server.pass(2 * DAY).await;
-    turn(&store, "later", "hi").await;
-    assert_eq!((texts(&store, "kept").await.len(), texts(&store, "idle").await.len()), (1, 0));
+    retention::a_shorter_retention_does_not_evict_what_another_store_wrote(&Server::start(&[]).await).await;
 }
 
 #[tokio::test]

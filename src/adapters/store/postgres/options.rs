@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::host::Retention;
+use crate::{adapters::store::defaults, host::Retention};
 
 /// How a [`PostgresStore`](super::PostgresStore) connects and behaves.
 #[derive(Debug, Clone)]
@@ -18,10 +18,10 @@ impl Default for PostgresOptions {
     fn default() -> Self {
         Self {
             schema: "remount".into(),
-            retention: Retention::default().with_max_idle(Duration::from_secs(30 * 24 * 3600)).for_unnamed_only(),
+            retention: defaults::retention(),
             durable: true,
-            lease: Duration::from_secs(8),
-            timeout: Duration::from_secs(5),
+            lease: defaults::LEASE,
+            timeout: defaults::TIMEOUT,
             pool_size: 8,
             root_certificates: None,
         }
@@ -29,9 +29,6 @@ impl Default for PostgresOptions {
 }
 
 impl PostgresOptions {
-    const SHORTEST: Duration = Duration::from_millis(10);
-    const LONGEST: Duration = Duration::from_secs(24 * 3600);
-
     /// Keeps everything in this schema instead of `remount`. Stores in different schemas share nothing.
     ///
     /// The name has up to 63 ASCII letters, digits, `_` or `-`. `?schema=` in the URL takes its place.
@@ -60,7 +57,7 @@ impl PostgresOptions {
     ///
     /// The default is 8 seconds. It is held between 10 milliseconds and a day.
     pub fn with_lease(mut self, lease: Duration) -> Self {
-        self.lease = lease.clamp(Self::SHORTEST, Self::LONGEST);
+        self.lease = defaults::bounded(lease);
         self
     }
 
@@ -68,7 +65,7 @@ impl PostgresOptions {
     ///
     /// The default is 5 seconds. It is held between 10 milliseconds and a day.
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout.clamp(Self::SHORTEST, Self::LONGEST);
+        self.timeout = defaults::bounded(timeout);
         self
     }
 

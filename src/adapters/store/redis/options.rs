@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::host::Retention;
+use crate::{adapters::store::defaults, host::Retention};
 
 /// How a [`RedisStore`](super::RedisStore) connects and behaves.
 #[derive(Debug, Clone)]
@@ -18,10 +18,10 @@ impl Default for RedisOptions {
     fn default() -> Self {
         Self {
             prefix: "remount:".into(),
-            retention: Retention::default().with_max_idle(Duration::from_secs(30 * 24 * 3600)).for_unnamed_only(),
+            retention: defaults::retention(),
             durable: true,
-            lease: Duration::from_secs(8),
-            timeout: Duration::from_secs(5),
+            lease: defaults::LEASE,
+            timeout: defaults::TIMEOUT,
             rewrite_interval: Duration::from_secs(60),
             root_certificates: None,
         }
@@ -29,9 +29,6 @@ impl Default for RedisOptions {
 }
 
 impl RedisOptions {
-    const SHORTEST: Duration = Duration::from_millis(10);
-    const LONGEST: Duration = Duration::from_secs(24 * 3600);
-
     /// Starts every key with `prefix` instead of `remount:`. Stores with different prefixes share nothing.
     pub fn with_prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefix = prefix.into();
@@ -58,7 +55,7 @@ impl RedisOptions {
     ///
     /// The default is 8 seconds. It is held between 10 milliseconds and a day.
     pub fn with_lease(mut self, lease: Duration) -> Self {
-        self.lease = lease.clamp(Self::SHORTEST, Self::LONGEST);
+        self.lease = defaults::bounded(lease);
         self
     }
 
@@ -66,7 +63,7 @@ impl RedisOptions {
     ///
     /// The default is 5 seconds. It is held between 10 milliseconds and a day.
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout.clamp(Self::SHORTEST, Self::LONGEST);
+        self.timeout = defaults::bounded(timeout);
         self
     }
 
@@ -74,7 +71,7 @@ impl RedisOptions {
     ///
     /// The default is a minute. It is held between 10 milliseconds and a day.
     pub fn with_rewrite_interval(mut self, interval: Duration) -> Self {
-        self.rewrite_interval = interval.clamp(Self::SHORTEST, Self::LONGEST);
+        self.rewrite_interval = defaults::bounded(interval);
         self
     }
 
