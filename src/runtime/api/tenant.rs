@@ -65,13 +65,12 @@ impl Runtime {
         after: Option<&SessionKey>,
         most: usize,
     ) -> Result<Vec<OpenTurn>, Error> {
-        let mut turns = Vec::new();
-        let listing = Listing { prefix, after, only_open: true, most };
-        self.list(listing, |session| {
+        let (mut turns, mut listed) = (Vec::new(), self.list(Listing { prefix, after, only_open: true, most: BATCH }));
+        while turns.len() < most
+            && let Some(session) = listed.next().await?
+        {
             turns.extend(self.open_turn_of(&session));
-            most - turns.len()
-        })
-        .await?;
+        }
         Ok(turns)
     }
 
@@ -81,25 +80,30 @@ impl Runtime {
         (!is_running).then_some(turn)
     }
 
-    /// Passes sessions to `take` until there are no more, or it answers that it wants none.
-    async fn list(&self, listing: Listing<'_>, mut take: impl FnMut(ListedSession) -> usize) -> Result<(), Error> {
-        let (mut after, mut wanted) = (listing.after.cloned(), listing.most);
-        while wanted > 0 {
-            // Running turns are left out of a list of open ones, so a short page could take many reads.
-            let most = if listing.only_open { BATCH } else { wanted.min(BATCH) };
-            let batch = self.core.store.list_sessions(Listing { after: after.as_ref(), most, ..listing });
-            let batch = within(STORE_TIMEOUT, batch).await?;
-            let Some(last) = batch.last().map(|session| session.key.clone()) else { break };
-            let is_last = batch.len() < most;
-            for session in batch {
-                wanted = take(session);
-                if wanted == 0 {
-                    break;
-                }
-            }
-            (after, wanted) = (Some(last), if is_last { 0 } else { wanted });
+    fn list<'a>(&'a self, first: Listing<'a>) -> Listed<'a> {
+        Listed { runtime: self, first, after: first.after.cloned(), batch: Vec::new().into_iter(), is_last: false }
+    }
+}
+
+/// The sessions of a listing, read a batch at a time.
+struct Listed<'a> {
+    runtime: &'a Runtime,
+    first: Listing<'a>,
+    after: Option<SessionKey>,
+    batch: std::vec::IntoIter<ListedSession>,
+    is_last: bool,
+}
+
+impl Listed<'_> {
+    async fn next(&mut self) -> Result<Option<ListedSession>, Error> {
+        if self.batch.len() == 0 && !self.is_last {
+            let listing = Listing { after: self.after.as_ref(), ..self.first };
+            let batch = within(STORE_TIMEOUT, self.runtime.core.store.list_sessions(listing)).await?;
+            self.is_last = batch.len() < self.first.most;
+            self.after = batch.last().map(|session| session.key.clone());
+            self.batch = batch.into_iter();
         }
-        Ok(())
+        Ok(self.batch.next())
     }
 }
 
@@ -108,14 +112,15 @@ impl Tenant {
     pub async fn sessions(&self, after: Option<&SessionId>, most: usize) -> Result<Vec<SessionSummary>, Error> {
         let ([prefix, _], mut sessions) = (self.prefixes(), Vec::new());
         let after = after.map(|id| SessionKey::new(&self.id, id));
-        let listing = Listing { prefix: &prefix, after: after.as_ref(), only_open: false, most };
-        let take = |session: ListedSession| {
+        let listing = Listing { prefix: &prefix, after: after.as_ref(), only_open: false, most: most.min(BATCH) };
+        let mut listed = self.runtime.list(listing);
+        while sessions.len() < most
+            && let Some(session) = listed.next().await?
+        {
             let open = self.runtime.open_turn_of(&session).map(|turn| turn.state);
             let ListedSession { key, idle, is_locked, .. } = session;
             sessions.push(SessionSummary { id: key.id().clone(), idle, is_busy: is_locked, open });
-            most - sessions.len()
-        };
-        self.runtime.list(listing, take).await?;
+        }
         Ok(sessions)
     }
 
@@ -134,20 +139,14 @@ impl Tenant {
     pub async fn erase(&self) -> Result<usize, Error> {
         let mut erased = 0;
         for prefix in self.prefixes() {
-            let mut after = None;
-            loop {
-                let listing = Listing { prefix: &prefix, after: after.as_ref(), only_open: false, most: BATCH };
-                let batch = within(STORE_TIMEOUT, self.runtime.core.store.list_sessions(listing)).await?;
-                let Some(last) = batch.last() else { break };
-                after = Some(last.key.clone());
-                for ListedSession { key, is_locked, .. } in batch {
-                    let session = self.runtime.session(key);
-                    if is_locked {
-                        session.cancel_everywhere().await?;
-                    }
-                    session.forget(&session.key).await?;
-                    erased += usize::from(!session.key.is_cron());
+            let mut listed = self.runtime.list(Listing { prefix: &prefix, after: None, only_open: false, most: BATCH });
+            while let Some(ListedSession { key, is_locked, .. }) = listed.next().await? {
+                let session = self.runtime.session(key);
+                if is_locked {
+                    session.cancel_everywhere().await?;
                 }
+                session.forget(&session.key).await?;
+                erased += usize::from(!session.key.is_cron());
             }
         }
         Ok(erased)
