@@ -33,9 +33,6 @@ use crate::{
     },
 };
 
-/// How many ids of steering messages a session remembers, for their senders to find.
-const STEERING_RECEIPTS: usize = 16;
-
 /// The request behind a turn. Most turns need no record, so it is encoded only when one is made.
 pub(crate) trait RecordSource: Send + Sync {
     fn encode(&self) -> Arc<str>;
@@ -99,8 +96,16 @@ impl Journal {
         session: SessionState,
         clock: Clock,
     ) -> Self {
-        let Opening { turn, messages, is_stored, retried, clears_transcript, session_is_unnamed, reservation } =
-            opening;
+        let Opening {
+            turn,
+            messages,
+            is_stored,
+            retried,
+            clears_transcript,
+            drops_record,
+            session_is_unnamed,
+            reservation,
+        } = opening;
         let entries = Entries {
             turn,
             clock,
@@ -115,13 +120,14 @@ impl Journal {
             to_hold: Vec::new(),
             suspension: None,
             takes_steering: true,
-            steering_ids: HashSet::new(),
+            // A sender may not yet have seen that an earlier run or turn took its message.
+            steering_ids: session.steered.iter().copied().collect(),
             tool_answered_user: false,
             reservation_changed: reservation.is_some(),
             reservation,
             is_open_in_store: session.turn_due().is_some(),
             session,
-            session_changed: false,
+            session_changed: drops_record,
         };
         let (lock, entries) = (tokio::sync::Mutex::new(Some(lock)), Mutex::new(entries));
         Self { session_is_unnamed, lock, write_failure: OnceLock::new(), entries }
@@ -138,7 +144,6 @@ impl Journal {
             entries.unanswered.extend(message.calls().map(|call| (call.id.clone(), 0)));
             message.results().for_each(|result| _ = entries.unanswered.remove(&result.call_id));
         }
-        entries.steering_ids.extend(&entries.session.steered);
         (entries.calls, entries.session_changed) = (calls, true);
         unsettled
     }
@@ -356,10 +361,7 @@ impl Journal {
             entries.record().steer(message, now);
             entries.steering_ids.insert(id);
         }
-        let steered = &mut entries.session.steered;
-        steered.retain(|earlier| *earlier != id);
-        steered.push(id);
-        steered.drain(..steered.len().saturating_sub(STEERING_RECEIPTS));
+        entries.session.note_steering(id);
         entries.session_changed = true;
         true
     }
@@ -396,19 +398,19 @@ impl Journal {
     /// Has the next commit store what a resume is to find, or remove the record. Completes `result` from it.
     pub(crate) fn conclude(&self, result: &mut AgentRunResult, spend: Spend) {
         let entries = &mut *self.entries.lock();
-        if !is_finished(result) {
+        if is_finished(result) {
+            entries.session_changed |= entries.session.unfinished.take().is_some();
+        } else {
             let (now, acted) = (entries.clock.now(), entries.calls.progress() != Progress::NoAction);
             let reported = Reported { messages: entries.messages.len(), spend };
             let record = entries.record();
             (record.acted, record.reported) = (acted, reported);
             record.end_run(result, now);
-            if record.has_resumes_left() {
-                return;
+            if !record.has_resumes_left() {
+                (record.state, result.open) = (None, None);
+                entries.take_in_steering();
             }
-            result.open = None;
-            entries.take_in_steering();
         }
-        entries.session_changed |= entries.session.unfinished.take().is_some();
     }
 
     /// Gives the idempotency key what a repeat of it is to get.

@@ -99,7 +99,16 @@ pub struct SessionState {
     pub(crate) steered: Vec<Fingerprint>,
 }
 
+/// How many ids of steering messages a session remembers, for their senders to find.
+const STEERING_RECEIPTS: usize = 16;
+
 impl SessionState {
+    pub(crate) fn note_steering(&mut self, id: Fingerprint) {
+        self.steered.retain(|earlier| *earlier != id);
+        self.steered.push(id);
+        self.steered.drain(..self.steered.len().saturating_sub(STEERING_RECEIPTS));
+    }
+
     /// How many of the transcript's oldest messages a checkpoint stands in for, so that a turn need not read them.
     pub fn checkpoint(&self) -> usize {
         self.context.read_from

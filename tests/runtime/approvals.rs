@@ -255,3 +255,15 @@ async fn an_idempotent_call_that_is_made_again_is_not_put_to_a_second_decision_u
     session.approve(&second.id).await.unwrap();
     assert_eq!(session.resume().await.unwrap().final_response, "Done.");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_decision_gives_up_on_a_session_that_stays_held() {
+    let (rig, store) = paying();
+    let id = suspended(&rig, &store, ask("pay")).await.pending[0].id.clone();
+    let session = asking(&rig, &store).build().unwrap().session("s");
+    let lock = remount::store::Store::lock(&store, &"s".into()).await.unwrap();
+    let decided = tokio::time::timeout(SECOND * 30, session.approve(&id)).await.unwrap();
+    assert!(matches!(decided, Err(Error::Store(_))), "{decided:?}");
+    lock.release().await;
+    session.approve(&id).await.unwrap();
+}

@@ -2,6 +2,7 @@
 #![cfg(feature = "testing")]
 
 mod approvals;
+mod cancelling;
 mod context;
 mod cost;
 mod credentials;
@@ -21,6 +22,7 @@ mod resuming;
 mod secrets;
 mod selection;
 mod sessions;
+mod slow_store;
 mod steering;
 mod streaming;
 mod support;

@@ -251,8 +251,44 @@ async fn a_turn_that_kills_each_host_is_closed_after_five_resumes() {
         (result.status, result.stop_reason, rig.pi.attempts().len()),
         (Status::Partial, Some(Reason::ResumeLimit), 6)
     );
-    assert_eq!(runtime.run(keyed()).await.unwrap().stop_reason, Some(Reason::Duplicate));
     assert_eq!(runtime.open_turns(None, 9).await.unwrap(), []);
+    // The gateway might have died before it passed that result on.
+    assert_eq!(runtime.session("s").resume().await.unwrap(), result);
+    let repeat = runtime.run(keyed()).await.unwrap();
+    assert_eq!((repeat.stop_reason, repeat.first_result), (Some(Reason::Duplicate), Some(Box::new(result))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_does_not_restart_a_turn_that_kills_each_host_without_acting() {
+    let (rig, store) = (Rig::new(&["a"]), MemoryStore::new());
+    rig.on("a", [Script::new().call("look", json!({})).stall(), Script::new().stall()]);
+    let look = ToolSpec::new("look", "Looks.", json!({"type": "object"})).read_only();
+    let gateway = || on(&rig, &store).tool(look.clone(), async |_| Ok(ToolOutput::text("seen")));
+    (0..6).for_each(|_| killed(gateway, keyed()));
+    rig.on("a", [Script::answer("Hello.")]);
+    let runtime = gateway().build().unwrap();
+    for is_replayed in [false, true] {
+        let result = runtime.run(keyed()).await.unwrap();
+        assert_eq!((result.stop_reason, result.replayed), (Some(Reason::ResumeLimit), is_replayed));
+    }
+    assert_eq!(runtime.run(ask("hi")).await.unwrap().final_response, "Hello.");
+    assert_eq!(runtime.run(keyed()).await.unwrap().stop_reason, Some(Reason::ResumeLimit));
+    assert_eq!(rig.pi.attempts().len(), 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_has_only_failed_is_answered_however_often_it_was_repeated() {
+    for failures in 5..9 {
+        let rig = Rig::new(&["a"]);
+        rig.on("a", [Script::failure(Reason::Unknown)]);
+        let runtime = rig.runtime();
+        for _ in 0..failures {
+            assert_eq!(runtime.run(keyed()).await.unwrap().stop_reason, Some(Reason::Unknown));
+        }
+        rig.on("a", [Script::answer("Paid.")]);
+        runtime.run(keyed()).await.unwrap();
+        assert_eq!(stored(&runtime).await, ["user: pay", "assistant: Paid."]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

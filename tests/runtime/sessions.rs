@@ -120,3 +120,16 @@ async fn shutdown_does_not_wait_for_a_change_that_another_process_holds_up() {
     let (reset, _) = tokio::join!(biased; session.reset(), runtime.shutdown(SECOND));
     assert!(matches!(reset, Err(Error::ShuttingDown)) && began.elapsed() == SECOND);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_after_a_failed_one_closes_it_without_a_further_call_to_the_store() {
+    let (rig, store) = (Rig::new(&["a"]), crate::slow_store::SlowStore::new(&remount::store::MemoryStore::new()));
+    rig.on("a", [Script::answer("One."), Script::failure(Reason::ContentPolicy), Script::answer("Three.")]);
+    let (runtime, mut calls) = (rig.builder().store(store.clone()).build().unwrap(), Vec::new());
+    for prompt in ["one", "two", "three"] {
+        runtime.run(ask(prompt)).await.unwrap();
+        calls.push(store.take_calls());
+    }
+    assert_eq!(calls[2], calls[0]);
+    assert!(matches!(runtime.session("s").resume().await, Err(remount::Error::NothingToResume)));
+}

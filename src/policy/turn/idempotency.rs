@@ -36,10 +36,10 @@ pub(crate) enum Admission {
     Resume,
     /// It still waits for a decision.
     Wait,
-    /// It has been resumed too often, and is to be closed.
+    /// It has been resumed too often, and is closed or is to be.
     Abandon,
     Replay(Box<AgentRunResult>),
-    /// With the first turn's result, if that acted and finished.
+    /// With the first turn's result, if that acted and has ended.
     Refuse(Failure, Option<Box<AgentRunResult>>),
 }
 
@@ -53,6 +53,8 @@ pub(crate) struct Opening {
     /// The failed turn whose stored question this one answers.
     pub(crate) retried: Option<TurnId>,
     pub(crate) clears_transcript: bool,
+    /// Whether the store still has the record of the turn that this one closes.
+    pub(crate) drops_record: bool,
     pub(crate) session_is_unnamed: bool,
     pub(crate) reservation: Option<Reservation>,
 }
@@ -65,6 +67,7 @@ impl Opening {
             is_stored: false,
             retried: None,
             clears_transcript: false,
+            drops_record: false,
             session_is_unnamed: false,
             reservation: None,
         }
@@ -81,6 +84,7 @@ impl Opening {
             is_stored: true,
             retried: record.retried.clone(),
             clears_transcript: false,
+            drops_record: false,
             session_is_unnamed: question.session_is_unnamed,
             reservation: record.key.map(|key| Reservation::new(key, record.question(), record.acted, question)),
         }
@@ -141,14 +145,19 @@ pub(crate) fn admit(
     let mut opening = Box::new(Opening {
         // A cron turn clears its side session before it starts.
         clears_transcript: question.is_cron,
+        drops_record: unfinished.is_some(),
         session_is_unnamed: question.session_is_unnamed,
         ..Opening::new(question.turn.clone(), question.prompt.clone().at(question.arrived))
     });
     let Some(key) = question.key else { return Admission::Begin(opening) };
     let key = RequestKey { key, prompt: digest(question.prompt) };
     let earlier = earlier.filter(|receipt| receipt.expires > question.arrived);
-    // The key of an open turn never expires.
-    let own_record = unfinished.filter(|record| record.state.is_some() || earlier.is_some());
+    // The key of an open turn never expires. A turn that has only failed, however often, may start afresh.
+    let goes_by_record = |record: &&TurnRecord| {
+        let lacks_result = earlier.as_ref().is_some_and(|receipt| receipt.result.is_none());
+        record.state.is_some() || (lacks_result && (record.acted || record.has_resumes_left()))
+    };
+    let own_record = unfinished.filter(goes_by_record);
     if let Some((record, first)) = own_record.and_then(|record| Some((record, record.key?)))
         && first.key == key.key
     {
@@ -156,10 +165,7 @@ pub(crate) fn admit(
     }
     match earlier {
         Some(earlier) if earlier.prompt != key.prompt => return refuse(ANOTHER_PROMPT),
-        Some(Receipt { acted: true, result, .. }) => {
-            let why = "the turn with this idempotency key has already run an action";
-            return Admission::Refuse(Failure::new(Reason::Duplicate, why), result);
-        }
+        Some(Receipt { acted: true, result, .. }) => return Admission::Refuse(already_acted(), result),
         Some(Receipt { result: Some(result), .. }) => return Admission::Replay(result),
         Some(earlier) => take_over(&mut opening, question, history, earlier.turn),
         None => {}
@@ -170,6 +176,11 @@ pub(crate) fn admit(
 }
 
 const ANOTHER_PROMPT: &str = "this idempotency key was used for another prompt";
+
+/// Why the repeat of a turn that has acted and ended is refused.
+pub(crate) fn already_acted() -> Failure {
+    Failure::new(Reason::Duplicate, "the turn with this idempotency key has already run an action")
+}
 
 fn refuse(why: &str) -> Admission {
     Admission::Refuse(Failure::new(Reason::Duplicate, why), None)

@@ -14,7 +14,7 @@ mod unfinished;
 
 pub(crate) use candidate::Candidate;
 pub(crate) use facts::{AttemptReport, Decision, Effects, Fact, PlannedAttempt, StepReport, TurnSetup};
-pub(crate) use idempotency::{Admission, Opening, Question, Reservation, Resumer, admit};
+pub(crate) use idempotency::{Admission, Opening, Question, Reservation, Resumer, admit, already_acted};
 pub(crate) use log::Choice;
 pub(crate) use result::{refusal, summary};
 pub(crate) use session::{SessionChange, in_own_time as session_in_own_time};

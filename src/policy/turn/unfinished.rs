@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::result::refusal;
+use super::result::{refusal, summary};
 use crate::vocabulary::{
     AgentRunResult, Answer, Approval, ApprovalError, AttemptOutcome, CallId, Failure, JournalNote, Message, OpenState,
     OpenTurn, Part, PendingCall, Reason, Receipt, RequestKey, Role, SessionId, SessionKey, Status, Timestamp,
@@ -20,11 +20,17 @@ const HEAD_START: Duration = Duration::from_secs(2);
 /// How long a turn waits after the first resume that could not start. Each further wait is four times as long.
 const FIRST_POSTPONEMENT: Duration = Duration::from_secs(30);
 
-/// What a store is to get, besides losing the record, when a turn is closed for good.
+/// What a store is to get, besides the change to the record, when a turn is closed.
 #[derive(Default)]
 pub(crate) struct Closure {
     pub(crate) append: Vec<Message>,
     pub(crate) receipt: Option<Receipt>,
+}
+
+impl Closure {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.append.is_empty() && self.receipt.is_none()
+    }
 }
 
 /// Whether the turn has said all that it is going to, so that nothing continues it.
@@ -148,12 +154,28 @@ impl TurnRecord {
         AgentRunResult { status: Status::Partial, open: self.state, pending: self.pending(now), ..result }
     }
 
-    /// The result of a turn that has used up its resumes. `obstacle` kept the last one from starting.
-    pub(crate) fn abandoned(&self, session: &SessionId, obstacle: Option<&str>) -> AgentRunResult {
+    /// Closes a turn that has used up its resumes, and gives its result. `obstacle` kept the last one from starting.
+    ///
+    /// This process may die before it has told anybody. So the record stays in its session, and the receipt gets the result.
+    pub(crate) fn abandon(
+        &mut self,
+        session: &SessionId,
+        obstacle: Option<&str>,
+        now: Timestamp,
+    ) -> (Closure, AgentRunResult) {
         let mut detail = format!("{MOST_RESUMES} resumes in a row have not completed a step");
         detail.extend(obstacle.into_iter().flat_map(|obstacle| [": ", obstacle]));
-        let result = refusal(session.clone(), self.turn.clone(), Failure::new(Reason::ResumeLimit, detail));
-        AgentRunResult { status: if self.acted { Status::Partial } else { Status::Failed }, resumed: true, ..result }
+        let result = AgentRunResult {
+            status: if self.acted { Status::Partial } else { Status::Failed },
+            resumed: true,
+            ..refusal(session.clone(), self.turn.clone(), Failure::new(Reason::ResumeLimit, detail))
+        };
+        let result = AgentRunResult { error_summary: Some(summary(&result, self.acted)), ..result };
+        let mut closure = self.give_up(now);
+        if let Some(receipt) = &mut closure.receipt {
+            receipt.result = Some(Box::new(result.clone()));
+        }
+        (closure, result)
     }
 
     /// Counts a resume that could not start here, and leaves time for the cause to be mended.

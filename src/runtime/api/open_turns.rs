@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::sleep;
 
-use super::{Session, session_edit::SessionEdit};
+use super::{
+    Session,
+    session_edit::{SessionEdit, Tries},
+};
 use crate::{
     harness::{STORE_TIMEOUT, within},
-    host::{Query, StoreError},
+    host::StoreError,
     policy::{Closure, Resumer},
     runtime::{Error, Resuming, TurnRequest, turn::StoredRequest},
     vocabulary::{
@@ -16,8 +19,9 @@ use crate::{
     },
 };
 
-/// How long a signal is sent again to a holder of the session that does not act on it.
-const TIME_TO_REACH: Duration = Duration::from_secs(20);
+/// How long an edit keeps its place in the session's line before it looks again.
+const ONE_TRY: Duration = Duration::from_secs(5);
+/// The longest time after which a steering message is sent again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Approvals and resuming.
@@ -67,10 +71,6 @@ impl Session {
         Ok(found)
     }
 
-    fn with_cron_lane(&self) -> impl Iterator<Item = SessionKey> {
-        [self.key.clone()].into_iter().chain((!self.key.is_cron()).then(|| self.key.cron_lane()))
-    }
-
     pub(super) async fn request_for(&self, record: &TurnRecord, by: Resumer) -> Result<TurnRequest, Error> {
         let request = StoredRequest::of(record)?.into_request(&self.key, record, by);
         let Some(hook) = &self.runtime.core.on_resume else { return Ok(request) };
@@ -81,23 +81,20 @@ impl Session {
         let core = &self.runtime.core;
         let decide = |record: &mut TurnRecord| record.decide(call, answer.clone(), core.clock.synchronized().now());
         let has_call = |record: &TurnRecord| record.approvals.iter().any(|approval| approval.pending.id == call);
+        let tries = Tries::lasting(ONE_TRY);
         loop {
             // A late decision must not wait behind the turn that has made it late.
             let found = self.unfinished().await?.into_iter().find(|(_, record)| has_call(record));
             let (key, mut record) = found.ok_or(ApprovalError::NotPending)?;
             decide(&mut record)?;
-            if let Ok(edit) = timeout(LONGEST_PAUSE * 5, SessionEdit::take(core, &key)).await {
+            if let Some(edit) = tries.take(core, &key).await? {
                 let change = |state: &mut SessionState| {
                     decide(state.unfinished.as_mut().ok_or(ApprovalError::NotPending)?)?;
                     Ok(Closure::default())
                 };
-                return edit?.change(change).await;
+                return edit.change(change).await;
             }
         }
-    }
-
-    pub(super) async fn state_of(&self, key: &SessionKey) -> Result<SessionState, StoreError> {
-        Ok(within(STORE_TIMEOUT, self.runtime.core.store.read(key, Query::default())).await?.state)
     }
 }
 
@@ -119,8 +116,8 @@ impl Session {
         }
         let message = Message::user(text).scrubbed(&snapshot.scrubber);
         let signal = Signal(Order::Steer { id, text: message.text().into(), redacted: message.redacted });
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
-        while began.elapsed() < TIME_TO_REACH {
+        let (tries, mut pause) = (Tries::lasting(LONGEST_PAUSE), Duration::from_millis(20));
+        loop {
             if let Some(stored) = core.queues.steer(&self.key, id, message.clone()) {
                 let stored = stored.await.map_err(|error| StoreError::Unavailable(error.into()))?;
                 return stored.map(|()| true).map_err(|failure| StoreError::Unavailable(failure.into()).into());
@@ -133,14 +130,14 @@ impl Session {
             if is_held {
                 sleep(pause).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
-            } else if let Ok(edit) = timeout(LONGEST_PAUSE, SessionEdit::take(core, &self.key)).await {
-                return self.steer_open_turn(edit?, id, message, limits.queued_turns).await;
+            } else if let Some(edit) = tries.take(core, &self.key).await? {
+                return self.steer_open_turn(edit, id, message, limits.queued_turns).await;
             }
             if self.state_of(&self.key).await?.steered.contains(&id) {
                 return Ok(true);
             }
+            tries.check()?;
         }
-        Err(StoreError::Unavailable("the session is held, and no turn has taken the message".into()).into())
     }
 
     async fn steer_open_turn(
@@ -158,6 +155,8 @@ impl Session {
                     return Err(Error::QueueFull { limit });
                 }
                 record.steer(message, now);
+                // A signal with the message may still be on its way to whoever resumes the turn.
+                state.note_steering(id);
                 is_taken = true;
             }
             Ok(Closure::default())
@@ -177,22 +176,21 @@ impl Session {
 
     async fn cancel_in_store(&self, key: &SessionKey) -> Result<bool, Error> {
         let core = &self.runtime.core;
-        let (began, mut was_held) = (Instant::now(), false);
-        while began.elapsed() < TIME_TO_REACH {
+        let (tries, mut was_held) = (Tries::lasting(ONE_TRY), false);
+        loop {
             let is_held = within(STORE_TIMEOUT, core.store.signal(key, &Signal(Order::Cancel))).await?;
             if !is_held && self.state_of(key).await?.turn_due().is_none() {
                 return Ok(was_held);
             }
             was_held = true;
             // The holder may suspend its turn before the signal arrives, so the lock has the last word.
-            if let Ok(edit) = timeout(LONGEST_PAUSE * 5, SessionEdit::take(core, key)).await {
+            if let Some(edit) = tries.take(core, key).await? {
                 let now = core.clock.synchronized().now();
                 let give_up = |state: &mut SessionState| {
                     Ok(state.unfinished.as_mut().map(|record| record.give_up(now)).unwrap_or_default())
                 };
-                return edit?.change(give_up).await.map(|()| true);
+                return edit.change(give_up).await.map(|()| true);
             }
         }
-        Err(StoreError::Unavailable("the session's holder has not let go of it".into()).into())
     }
 }

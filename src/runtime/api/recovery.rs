@@ -12,7 +12,7 @@ use super::{Runtime, Session, session_edit::SessionEdit};
 use crate::{
     harness::{STORE_TIMEOUT, within},
     host::StoreError,
-    policy::{self, Closure, Resumer},
+    policy::{Closure, Resumer},
     runtime::Error,
     vocabulary::{AgentRunResult, OpenState, Reason, SessionKey, SessionState, TurnId},
 };
@@ -113,17 +113,17 @@ impl Session {
         let (core, mut abandoned) = (&self.runtime.core, None);
         let postpone = |state: &mut SessionState| {
             let now = core.clock.synchronized().now();
-            let Some(record) = state.unfinished.as_mut().filter(|record| record.turn == *turn) else {
+            let Some(record) = state.unfinished.as_mut().filter(|it| it.turn == *turn && it.state.is_some()) else {
                 return Ok(Closure::default());
             };
             record.postpone(now);
-            let Some(mut record) = state.unfinished.take_if(|record| !record.has_resumes_left()) else {
+            if record.has_resumes_left() {
                 return Ok(Closure::default());
-            };
+            }
             let obstacle = core.snapshot.load().scrubber.strict().scrub(obstacle).into_owned();
-            let result = record.abandoned(self.key.id(), Some(&obstacle));
-            abandoned = Some(AgentRunResult { error_summary: Some(policy::summary(&result, record.acted)), ..result });
-            Ok(record.give_up(now))
+            let (closure, result) = record.abandon(self.key.id(), Some(&obstacle), now);
+            abandoned = Some(result);
+            Ok(closure)
         };
         SessionEdit::take(core, &self.key).await?.change(postpone).await?;
         Ok(abandoned)

@@ -141,8 +141,10 @@ impl Session {
     ///
     /// Idempotency keys stay until they expire, without their prompts and replies.
     pub async fn reset(&self) -> Result<(), Error> {
-        self.forget(&self.key).await?;
-        self.forget(&self.key.cron_lane()).await
+        for key in self.with_cron_lane() {
+            self.forget(&key).await?;
+        }
+        Ok(())
     }
 
     /// Stores the user's choice of model, which then leads the agent's chain. `None` takes it back.
@@ -165,10 +167,11 @@ impl Session {
     }
 
     /// Cancels the turns that this runtime is running or holding for the session, and counts them.
-    /// [`cancel_everywhere`](Self::cancel_everywhere) also reaches other processes.
+    ///
+    /// An open turn stays open, also if a resume of it was still waiting for the session.
+    /// [`cancel_everywhere`](Self::cancel_everywhere) closes it, and reaches other processes.
     pub fn cancel(&self) -> usize {
-        let queues = &self.runtime.core.queues;
-        queues.cancel(&self.key) + queues.cancel(&self.key.cron_lane())
+        self.with_cron_lane().map(|key| self.runtime.core.queues.cancel(&key)).sum()
     }
 
     /// Where the next turn would go. Like a dry run, it starts and sends nothing.
@@ -180,7 +183,7 @@ impl Session {
             Err(Error::NoModel) => None,
             prediction => Some(prediction?),
         };
-        let state = within(STORE_TIMEOUT, core.store.read(&self.key, Query::default())).await?.state;
+        let state = self.state_of(&self.key).await?;
         let now = core.clock.synchronized().now();
         let state = session_in_own_time(state, self.runtime.config().failover(), now);
         let pauses = prediction.as_ref().map(|prediction| self.own_pauses(prediction, now)).unwrap_or_default();
@@ -228,6 +231,15 @@ impl Session {
         }
         pauses.sort_by_key(|pause| pause.until);
         pauses
+    }
+
+    pub(super) async fn state_of(&self, key: &SessionKey) -> Result<SessionState, StoreError> {
+        Ok(within(STORE_TIMEOUT, self.runtime.core.store.read(key, Query::default())).await?.state)
+    }
+
+    /// The session, and the side session of its cron turns.
+    pub(super) fn with_cron_lane(&self) -> impl Iterator<Item = SessionKey> {
+        [self.key.clone()].into_iter().chain((!self.key.is_cron()).then(|| self.key.cron_lane()))
     }
 
     async fn edit(&self, clear: bool, append: &[Message], change: impl FnOnce(&mut SessionState)) -> Result<(), Error> {

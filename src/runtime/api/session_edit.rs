@@ -1,6 +1,8 @@
 //! A session that is held for a change outside any turn.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout};
 
 use crate::{
     harness::{STORE_TIMEOUT, Stop, release, within},
@@ -13,6 +15,33 @@ use crate::{
     },
     vocabulary::{Message, SessionKey, SessionState},
 };
+
+/// Longer than a dead process keeps its lock.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Bounds the tries at a session that another may hold. Between them the caller can look at it, or signal its holder.
+pub(super) struct Tries {
+    ends: Instant,
+    each: Duration,
+}
+
+impl Tries {
+    pub(super) fn lasting(each: Duration) -> Self {
+        Self { ends: Instant::now() + PATIENCE, each }
+    }
+
+    /// `Err` once the time for them is up.
+    pub(super) fn check(&self) -> Result<(), StoreError> {
+        let is_held = || StoreError::Unavailable("the session's holder has neither answered nor let go of it".into());
+        (Instant::now() < self.ends).then_some(()).ok_or_else(is_held)
+    }
+
+    /// `None` if the session is still held after this try.
+    pub(super) async fn take<'a>(&self, core: &'a Core, key: &'a SessionKey) -> Result<Option<SessionEdit<'a>>, Error> {
+        self.check()?;
+        timeout(self.each, SessionEdit::take(core, key)).await.ok().transpose()
+    }
+}
 
 pub(super) struct SessionEdit<'a> {
     core: &'a Core,

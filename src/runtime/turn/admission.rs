@@ -29,6 +29,12 @@ pub(super) enum Admitted {
     },
 }
 
+impl Admitted {
+    fn refused(request: &ResolvedRequest, why: Failure, first_result: Option<Box<AgentRunResult>>) -> Self {
+        Self::Told { result: Box::new(AgentRunResult { first_result, ..request.refusal(why) }), has_acted: false }
+    }
+}
+
 /// What a turn starts from.
 pub(super) struct Start {
     pub(super) opening: Opening,
@@ -67,12 +73,22 @@ impl Admitter<'_> {
             let record = session.unfinished.take();
             let admission = policy::admit(&self.question(request), &history.messages, record.as_deref(), receipt);
             return match (admission, record) {
-                (Admission::Replay(result), _) => Ok(Admitted::Replay(result)),
-                (Admission::Refuse(failure, first_result), _) => {
-                    let result = Box::new(AgentRunResult { first_result, ..request.refusal(failure) });
-                    Ok(Admitted::Told { result, has_acted: false })
+                // The host may want to word what the user is told.
+                (Admission::Replay(result), _) if result.stop_reason == Some(Reason::ResumeLimit) => {
+                    Ok(Admitted::Told {
+                        result: Box::new(AgentRunResult { replayed: true, ..*result }),
+                        has_acted: false,
+                    })
                 }
-                (Admission::Begin(opening), None) => {
+                (Admission::Replay(result), _) => Ok(Admitted::Replay(result)),
+                (Admission::Refuse(failure, first_result), _) => Ok(Admitted::refused(request, failure, first_result)),
+                (Admission::Begin(opening), record) => {
+                    let closure = record.map(|mut record| record.give_up(self.clock.now())).unwrap_or_default();
+                    if !closure.is_empty() {
+                        // Once the unfinished turn is closed, the session is read again and has no record.
+                        Box::pin(self.close(request, &closure, &session)).await?;
+                        continue;
+                    }
                     Ok(Admitted::Run(Box::new(Start { opening: *opening, history, session, earlier: None })))
                 }
                 (Admission::Resume, Some(record)) => Box::pin(self.resume(request, record, history, session)).await,
@@ -80,16 +96,7 @@ impl Admitter<'_> {
                     let result = Box::new(record.still_waiting(request.policy().session().id(), self.clock.now()));
                     Ok(Admitted::Told { result, has_acted: record.acted })
                 }
-                (Admission::Abandon, Some(mut record)) if request.original.resumes.is_some() => {
-                    Box::pin(self.close(request, &mut record, &session)).await?;
-                    let result = Box::new(record.abandoned(request.policy().session().id(), None));
-                    Ok(Admitted::Told { result, has_acted: record.acted })
-                }
-                // Once the unfinished turn is closed, the session is read again and has no record.
-                (Admission::Begin(_) | Admission::Abandon, Some(mut record)) => {
-                    Box::pin(self.close(request, &mut record, &session)).await?;
-                    continue;
-                }
+                (Admission::Abandon, Some(record)) => Box::pin(self.abandon(request, record, session)).await,
                 (Admission::Resume | Admission::Wait | Admission::Abandon, None) => {
                     Err(Failure::new(Reason::HostError, "the turn's record is gone"))
                 }
@@ -112,16 +119,30 @@ impl Admitter<'_> {
         }
     }
 
-    /// Closes the unfinished turn for good. `session` is without its record.
+    async fn abandon(
+        &mut self,
+        request: &ResolvedRequest,
+        mut record: Box<TurnRecord>,
+        mut session: SessionState,
+    ) -> Result<Admitted, Failure> {
+        let (closure, result) = record.abandon(request.policy().session().id(), None, self.clock.now());
+        let (result, has_acted) = (Box::new(result), record.acted);
+        session.unfinished = Some(record);
+        self.close(request, &closure, &session).await?;
+        Ok(match request.original.resumes {
+            None if has_acted => Admitted::refused(request, policy::already_acted(), Some(result)),
+            _ => Admitted::Told { result, has_acted },
+        })
+    }
+
     async fn close(
         &mut self,
         request: &ResolvedRequest,
-        record: &mut TurnRecord,
+        closure: &Closure,
         session: &SessionState,
     ) -> Result<(), StoreError> {
         let (now, state) = (self.clock.now(), Some(session));
-        let Closure { append, receipt } = record.give_up(now);
-        let (append, receipt, unnamed) = (&*append, receipt.as_ref(), request.unnamed);
+        let (append, receipt, unnamed) = (&*closure.append, closure.receipt.as_ref(), request.unnamed);
         within(STORE_TIMEOUT, self.lock.write(Write { append, state, receipt, now, unnamed, ..Write::default() })).await
     }
 

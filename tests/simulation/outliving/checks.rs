@@ -11,9 +11,6 @@ use super::{
     people::sessions,
 };
 
-/// This many resumes in a row without a completed step close a turn.
-const MOST_RESUMES: usize = 5;
-
 pub(super) fn is_finished(result: &AgentRunResult) -> bool {
     result.error.is_none() || result.stop_reason == Some(Reason::OutcomeUnknown)
 }
@@ -55,19 +52,16 @@ fn it_has_ended(ledger: &mut Ledger, prompt: &str, task: &Task, transcript: &[Me
     let has_called = outcomes(transcript).keys().any(|label| prompt_of(label) == prompt);
     let was_open = has_called || task.results.iter().any(|result| result.open.is_some());
     let is_answered = transcript.iter().any(|it| it.role() == Role::Assistant && is_answer_to(prompt, &it.text()));
-    let writers = ledger.leases.iter().filter(|it| it.session == task.session && it.wrote_an_open_turn).count();
     let gives_a_reason = |result: &AgentRunResult| match result.stop_reason {
         Some(Reason::ResumeLimit) => true,
-        // A repeat of its key closes a turn that has no resumes left, and is then refused or is a new turn.
-        _ if task.has_key && writers > MOST_RESUMES && result.turn_id != task.results[0].turn_id => true,
+        Some(Reason::Duplicate) => result.first_result.is_some(),
         None | Some(Reason::HostError) => false,
         Some(_) => result.open.is_none() && !result.messages.is_empty(),
     };
     let is_superseded = ledger.tasks.iter().any(|(other_prompt, other)| {
         other_prompt != prompt && other.session == task.session && other.last_returned >= task.first_sent
     });
-    let is_closed =
-        is_superseded || ledger.closed_in.contains(&task.session) || ledger.cancelled.contains(&task.session);
+    let is_closed = is_superseded || ledger.cancelled.contains(&task.session);
     let has_ended = is_answered || is_closed || task.results.iter().any(|result| gives_a_reason(result));
     ledger.require(!was_open || has_ended, prompt, "it was dropped without an answer or a reason");
 }
@@ -75,7 +69,8 @@ fn it_has_ended(ledger: &mut Ledger, prompt: &str, task: &Task, transcript: &[Me
 fn the_result_is_true(ledger: &mut Ledger, prompt: &str, task: &Task, result: &AgentRunResult, stored: &[Message]) {
     if let Some(first) = result.first_result.as_deref().or(result.replayed.then_some(result)) {
         let is_whole = is_finished(first) && is_answer_to(prompt, &first.final_response);
-        ledger.require(is_whole, prompt, "a fragment was replayed as its answer");
+        let was_given_up = first.stop_reason == Some(Reason::ResumeLimit) && first.final_response.is_empty();
+        ledger.require(is_whole || was_given_up, prompt, "a fragment was replayed as its answer");
         let has_acted = ledger.actions_taken(prompt).next().is_some();
         ledger.require(!(result.replayed && has_acted), prompt, "a turn that acted was replayed");
     } else if is_finished(result) {

@@ -12,7 +12,7 @@ use fastrand::Rng;
 use futures::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use remount::{
-    AgentRunResult, Config, Event, Message, Reason, Runtime, SessionKey, Timestamp, TurnContext,
+    AgentRunResult, Config, Event, Message, Runtime, SessionKey, Timestamp, TurnContext,
     config::Env,
     plan::TurnPolicy,
     store::{MemoryStore, Query, Store},
@@ -157,8 +157,12 @@ impl Fleet {
     pub(super) async fn settle(&self) {
         let began = Instant::now();
         let is_busy = || {
-            let is_locked = self.ledger().leases.iter().any(|lease| lease.lock.is_some());
-            is_locked || !self.errands.is_empty() || people::sessions().iter().any(|it| self.has_open_turn(it))
+            // A frozen process has lost its lock, and may yet have a result to pass on.
+            let ledger = self.ledger();
+            let is_at_work = |it: &Lease| it.lock.is_some() || !(it.is_released || ledger.dead.contains(&it.process));
+            ledger.leases.iter().any(is_at_work)
+                || !self.errands.is_empty()
+                || people::sessions().iter().any(|it| self.has_open_turn(it))
         };
         while is_busy() {
             if began.elapsed() > TIME_TO_SETTLE {
@@ -188,12 +192,8 @@ impl Fleet {
         self.serving.lock().push(process);
         tokio::spawn(async move {
             host.fleet.pause().await;
-            let deliver = move |session: SessionKey, result: AgentRunResult| {
-                let mut ledger = host.fleet.ledger();
-                ledger.reach("resumed: by recovery");
-                if result.stop_reason == Some(Reason::ResumeLimit) {
-                    ledger.closed_in.insert(session);
-                }
+            let deliver = move |_: SessionKey, _: AgentRunResult| {
+                host.fleet.ledger().reach("resumed: by recovery");
                 std::future::ready(())
             };
             runtime.recover(deliver).await.unwrap();

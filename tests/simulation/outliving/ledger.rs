@@ -24,9 +24,8 @@ pub(super) struct Ledger {
     /// By the call's id.
     pub(super) approvals: BTreeMap<String, Approval>,
     pub(super) steering: Vec<Steering>,
-    /// Where a turn may have been closed without a result of its own: by recovery, or by a write whose
-    /// reply was lost.
-    pub(super) closed_in: HashSet<SessionKey>,
+    /// Where the reply was lost to a write that closed a turn.
+    pub(super) closed_unheard: HashSet<SessionKey>,
     pub(super) cancelled: HashSet<SessionKey>,
     pub(super) violations: Vec<String>,
     pub(super) paths: BTreeMap<String, u64>,
@@ -43,7 +42,6 @@ pub(super) struct Lease {
     pub(super) is_released: bool,
     /// The turn that asked a model or ran a tool under it.
     pub(super) turn: Option<TurnId>,
-    pub(super) wrote_an_open_turn: bool,
     /// An attempt has started, and its model has not yet been asked.
     pub(super) is_taking_over: bool,
     pub(super) actions_since_lost: usize,

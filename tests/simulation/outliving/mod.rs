@@ -25,7 +25,18 @@ pub(crate) const PATHS: [(&str, &[&str]); 9] = [
     ("look-up: ", &["done", "not started", "unknown", "fenced a frozen host"]),
     ("ran again: ", &["look", "put"]),
     ("end: ", &["answer", "outcome_unknown", "resume_limit", "cancelled", "fragment", "replay", "first result"]),
-    ("", &["steered", "nothing to steer", "asked again for an action", "acted without its lease", "ran once approved"]),
+    (
+        "",
+        &[
+            "steered",
+            "nothing to steer",
+            "asked again for an action",
+            "acted without its lease",
+            "ran once approved",
+            "sent a signal again",
+            "asked what happened",
+        ],
+    ),
 ];
 
 /// Plays one seed, and counts the paths that it took.
@@ -35,6 +46,7 @@ pub(crate) async fn play(seed: u64) -> BTreeMap<String, u64> {
     sleep(Duration::from_secs(fleet.pick(&[10, 25]))).await;
     fleet.ledger().is_calm = true;
     fleet.settle().await;
+    people::ask_what_happened(&fleet).await;
     people::ask_once_more(&fleet).await;
     checks::check(&fleet);
     fleet.disband();

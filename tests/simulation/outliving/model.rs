@@ -83,7 +83,10 @@ impl Model {
         let (plan, mut ledger) = (attempt.plan(), self.host.fleet.ledger());
         let prompt = plan.policy().trace_id().unwrap();
         ledger.note(format!("lease {lease} asks {} about {prompt}", self.harness));
-        ledger.require(said_by_user(view).matches(prompt).count() == 1, prompt, "its model did not see it once");
+        let said = said_by_user(view);
+        ledger.require(said.matches(prompt).count() == 1, prompt, "its model did not see it once");
+        let twice = ledger.steering.iter().any(|steering| said.matches(&steering.text).count() > 1);
+        ledger.require(!twice, prompt, "its model was shown a steering message twice");
         if ledger.leases[lease].lock.is_some() && ledger.is_in_doubt(prompt, view) {
             let only_reads = plan.tools().specs().iter().all(|spec| spec.is_read_only());
             ledger.require(only_reads, prompt, "an action was offered after an unknown outcome");

@@ -45,14 +45,25 @@ pub(super) fn arrive(fleet: &Arc<Fleet>) {
     }
 }
 
-/// Once nothing fails, a repeat of any key gets an answer, or is told that there has been one.
+/// Whoever closed a turn may not have lived to say so. Its user then asks the session.
+pub(super) async fn ask_what_happened(fleet: &Arc<Fleet>) {
+    for session in sessions() {
+        if fleet.ledger().closed_unheard.contains(&session) {
+            fleet.ledger().reach("asked what happened");
+            resume(fleet.clone(), session).await;
+            fleet.settle().await;
+        }
+    }
+}
+
+/// Once nothing fails, a repeat of any key gets an answer, or is told how its turn ended.
 pub(super) async fn ask_once_more(fleet: &Arc<Fleet>) {
     let tasks = fleet.ledger().tasks.clone();
     for (prompt, _) in tasks.into_iter().filter(|(_, task)| task.has_key) {
         if fleet.began.elapsed() < KEYS_LAST
             && let Some(result) = send(fleet.clone(), prompt.clone()).await
         {
-            let is_refused = result.stop_reason == Some(Reason::Duplicate);
+            let is_refused = matches!(result.stop_reason, Some(Reason::Duplicate | Reason::ResumeLimit));
             let is_served = is_finished(&result) || result.open.is_some() || is_refused;
             fleet.ledger().require(is_served, &prompt, "a repeat got nowhere, though nothing failed");
         }

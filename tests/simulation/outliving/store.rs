@@ -48,7 +48,6 @@ impl Store for Host {
             lock: Some(lock),
             is_released: false,
             turn: None,
-            wrote_an_open_turn: false,
             is_taking_over: false,
             actions_since_lost: 0,
         });
@@ -102,7 +101,14 @@ impl Store for Host {
 
     async fn signal(&self, session: &SessionKey, signal: &Signal) -> Result<bool, StoreError> {
         travel(self).await?;
-        let is_held = self.fleet.store.signal(session, signal).await;
+        let mut is_held = self.fleet.store.signal(session, signal).await;
+        // A store's client sends a call again when its reply is lost. By then another run may have the session.
+        while self.fleet.strikes(40) {
+            tokio::time::sleep(Duration::from_millis(self.fleet.pick(&[1, 700, 2500, 6000]))).await;
+            self.alive()?;
+            self.fleet.ledger().reach("sent a signal again");
+            is_held = self.fleet.store.signal(session, signal).await;
+        }
         travel(self).await.and(is_held)
     }
 
@@ -119,7 +125,6 @@ impl Leased {
         let was_open = fleet.has_open_turn(&lease.session);
         lease.lock.as_mut().ok_or(StoreError::LockLost)?.write(write).now_or_never().unwrap()?;
         let is_open = fleet.has_open_turn(&lease.session);
-        lease.wrote_an_open_turn |= is_open;
         ledger.note(format!("lease {} writes {} messages, open: {is_open}", self.lease, write.append.len()));
         Ok(was_open && !is_open)
     }
@@ -139,7 +144,7 @@ impl SessionLock for Leased {
         if has_closed_a_turn && reply.is_err() {
             let mut ledger = self.host.fleet.ledger();
             let session = ledger.leases[self.lease].session.clone();
-            ledger.closed_in.insert(session);
+            ledger.closed_unheard.insert(session);
         }
         reply
     }
