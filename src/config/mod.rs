@@ -1,5 +1,6 @@
 //! The validated configuration: from a file, from text, from JSON or from code.
 
+mod adjustments;
 mod agent;
 mod agents;
 mod auth;

@@ -173,7 +173,7 @@ impl<'a> Sources<'a> {
         let url = base_url.as_ref().map(BaseUrl::as_str);
         let mut params = self.written_params(reasoning && facts.reasoning.source == FactSource::Row);
         let (generation, adjustments) = match &*Vec::from_iter(defaults.layers().chain(own.layers())) {
-            [] => Default::default(),
+            [] if params.body.is_empty() => Default::default(),
             layers => generation::merge(&mut params, layers, &Dialect::of(&self.model, &api, url, &compat, &facts)),
         };
         let timeouts = self.timeouts(reasoning || base_url.as_ref().is_some_and(BaseUrl::is_local));

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::{
     clouds::{Cloud, SignIn},
     compat::Compat,
-    generation::{Generation, ToolChoice},
+    generation::Generation,
     models::{FactSource, ModelFacts},
     params::CacheRetention,
     quirks::{Caching, Quirks},
@@ -36,7 +36,7 @@ pub struct Route {
     pub(crate) proxy: Option<Secret>,
     pub(crate) params: Map<String, Value>,
     pub(crate) generation: Generation,
-    /// A line on each of the agent's `params` that the route never takes as it was written.
+    /// A line on each of the `params` that the route never takes as it was written.
     pub(super) adjustments: Vec<String>,
     pub(crate) compat: Compat,
     pub(crate) quirks: Quirks,
@@ -133,41 +133,6 @@ impl Route {
         &self.generation
     }
 
-    /// The thinking level for a turn that has this one.
-    pub(crate) fn level(&self, of_turn: Option<Thinking>) -> Option<Thinking> {
-        self.generation.level(of_turn).filter(|_| self.reasoning)
-    }
-
-    /// The effort that `params` name themselves, which replaces the turn's.
-    pub(crate) fn written_effort(&self) -> Option<&str> {
-        self.params.get("reasoning_effort").or_else(|| self.params.get("reasoning")?.get("effort"))?.as_str()
-    }
-
-    /// A line on each setting that the built-in leaves out or changes in a turn of this thinking level.
-    pub(crate) fn adjustments(&self, of_turn: Option<Thinking>, has_tools: impl FnOnce() -> bool) -> Vec<String> {
-        let (mut lines, quirks, asked) = (self.adjustments.clone(), &self.quirks, self.level(of_turn));
-        let stops = quirks.level(asked, true) != asked && self.written_effort().is_none() && has_tools();
-        if stops && asked.is_some() {
-            lines.push("the thinking level is left out: over chat, this model refuses one beside tools".into());
-        }
-        if self.params.is_empty() {
-            return lines;
-        }
-        let level = quirks.level(asked, stops);
-        let is_messages = self.api == Api::ANTHROPIC_MESSAGES;
-        let samples = match is_messages {
-            true => level <= Some(Thinking::Off),
-            false => quirks.samples_at(self.written_effort().or_else(|| quirks.effort(level?))),
-        };
-        let choice = self.params.get("tool_choice").and_then(ToolChoice::read);
-        let forces = is_messages && !quirks.thinks_adaptively && choice.is_some_and(|choice| choice.is_forced());
-        let refused = [("temperature", true), ("top_p", true), ("top_k", is_messages), ("tool_choice", forces)];
-        let is_set = |name| self.params.get(name).is_some_and(|value: &Value| !value.is_null());
-        let refused = refused.into_iter().filter(|(name, applies)| !samples && *applies && is_set(*name));
-        lines.extend(refused.map(|(name, _)| format!("{name} is left out: this model refuses it while it thinks")));
-        lines
-    }
-
     /// The server's departures from its api.
     pub fn compat(&self) -> &Compat {
         &self.compat
@@ -211,6 +176,7 @@ impl Route {
             let message = format!("{model} is not known to reason, so it gets no thinking level");
             warnings.push(Warning::new(path, message, "write `reasoning: true` in its row, or `false` to confirm"));
         }
+        warnings.extend(self.refused_sampling(thinking, path).filter(|_| *harness == HarnessId::PI));
         let unmet = match (self.cache_retention, self.caching()) {
             (None | Some(CacheRetention::None), _) => None,
             _ if *harness != HarnessId::PI => Some(format!("{harness} does its own caching")),

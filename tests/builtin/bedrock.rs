@@ -8,7 +8,7 @@ const CLAUDE: &str = "a/us.anthropic.claude-sonnet-4-5-20250929-v1:0";
 #[tokio::test]
 async fn claude_thinks_calls_and_caches() {
     let rig = Rig::new(BEDROCK, [thinks_and_calls(BEDROCK, "Hm.", "photo", 1).in_pieces(5), done(BEDROCK)]);
-    let rig = rig.with_row("params", json!({"temperature": 0.2, "maxTokens": 8000})).serving(CLAUDE);
+    let rig = rig.with_shared(json!({"temperature": 0.2, "maxTokens": 8000})).serving(CLAUDE);
     let result = rig.ask(TurnRequest::new("hi").instructions("Be brief.").thinking(Thinking::Low)).await;
     assert_eq!((answer(&result), &*reasoning(&result)), ("Done.", "Hm."));
 

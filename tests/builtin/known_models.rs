@@ -71,7 +71,7 @@ async fn an_api_that_needs_no_cap_gets_none_from_the_table() {
 
 #[tokio::test]
 async fn thinking_by_the_table_brings_nothing_that_the_model_refuses() {
-    let warm = || plain(RESPONSES).with_entry("params", json!({"temperature": 0.3}));
+    let warm = || plain(RESPONSES).with_shared(json!({"temperature": 0.3}));
     assert_eq!(sent(warm(), "openai/gpt-5.5", Thinking::Low).await.get("temperature"), None);
     assert_eq!(sent(warm(), "openai/gpt-5.5", Thinking::Off).await["temperature"], 0.3);
     assert_eq!(sent(plain(CHAT), "relay/gpt-5.5", Thinking::Low).await["reasoning_effort"], "none");

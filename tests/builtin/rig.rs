@@ -46,6 +46,12 @@ impl Rig {
         self
     }
 
+    /// Sets the `params` that hold for every model.
+    pub(crate) fn with_shared(mut self, params: Value) -> Self {
+        self.config["agents"]["defaults"]["params"] = params;
+        self
+    }
+
     /// Gives the provider and its model the names in this ref. It must be the last change to either.
     pub(crate) fn serving(mut self, model: &str) -> Self {
         let (provider, id) = model.split_once('/').unwrap();

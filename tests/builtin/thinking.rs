@@ -53,7 +53,7 @@ async fn asks_responses_for_reasoning_that_it_can_be_given_back() {
 async fn asks_each_claude_to_think_as_it_can() {
     let budget =
         |tokens: u32, cap: u32| json!({"max_tokens": cap, "thinking": {"type": "enabled", "budget_tokens": tokens}});
-    let warm = || plain(MESSAGES).with_row("params", json!({"temperature": 0.2}));
+    let warm = || plain(MESSAGES).with_shared(json!({"temperature": 0.2}));
     for (model, cap) in [
         ("m", 24_576),
         ("claude-3-7-sonnet-20250219", 24_576),
@@ -205,7 +205,7 @@ async fn each_model_gets_the_nearest_effort_that_it_has() {
 #[tokio::test]
 async fn a_recent_claude_gets_no_sampling_even_when_it_does_not_think() {
     for (model, sent) in [("claude-opus-4-6", true), ("claude-opus-4-7", false)] {
-        let rig = plain(MESSAGES).with_row("params", json!({"temperature": 0.2}));
+        let rig = plain(MESSAGES).with_shared(json!({"temperature": 0.2}));
         assert_eq!(thinking_fields(rig, model, Thinking::Off).await.get("temperature").is_some(), sent);
     }
 }
@@ -240,8 +240,9 @@ async fn changed_instructions_cannot_make_claude_refuse_its_earlier_thinking() {
 
 #[tokio::test]
 async fn thinking_that_a_param_asks_for_rules_out_sampling_too() {
-    let params = json!({"temperature": 0.2, "thinking": {"type": "enabled", "budget_tokens": 2000}});
-    let fields = thinking_fields(plain(MESSAGES).with_row("params", params), "claude-sonnet-4-5", Thinking::Off).await;
+    let rig = plain(MESSAGES).with_row("params", json!({"thinking": {"type": "enabled", "budget_tokens": 2000}}));
+    let fields =
+        thinking_fields(rig.with_shared(json!({"temperature": 0.2})), "claude-sonnet-4-5", Thinking::Off).await;
     assert_eq!((&fields["thinking"]["budget_tokens"], fields.get("temperature")), (&json!(2000), None));
 }
 

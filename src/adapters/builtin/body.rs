@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::caching::{self, Mark, Markable};
 use crate::{
-    config::{Cloud, OUTPUT_CAPS, written_cap},
+    config::{Cloud, OUTPUT_CAPS, Thinking, written_cap},
     plan::{LastBody, Layout, RuntimePlan, Seam},
     vocabulary::{Api, Failure, Message, Part, Reason, Role, ToolSpec},
 };
@@ -145,12 +145,9 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Leaves out the params that OpenAI's models refuse at this effort, or without one.
-    pub(super) fn reasons_at(&mut self, effort: Option<&str>) {
-        let route = self.plan.route();
-        if !self.params().is_empty() && !route.quirks.samples_at(route.written_effort().or(effort)) {
-            self.withhold(&["temperature", "top_p"]);
-        }
+    /// Leaves out the agent's sampling, if the model refuses it at this level.
+    pub(super) fn thinks_at(&mut self, level: Option<Thinking>) {
+        self.withheld.extend(self.plan.route().withheld_samplers(level));
     }
 
     /// Leaves out params that the provider would refuse in this request.
@@ -161,8 +158,7 @@ impl<'a> Body<'a> {
     pub(super) fn finish(mut self) -> Result<Bytes, Failure> {
         for (name, value) in self.params() {
             let name = name.as_str();
-            let refused = name == "temperature" && self.plan.route().compat().supports_temperature == Some(false)
-                || ABOUT_TOOLS.contains(&name) && offered_tools(self.plan).is_empty();
+            let refused = ABOUT_TOOLS.contains(&name) && offered_tools(self.plan).is_empty();
             if !(refused || value.is_null() || RESERVED.contains(&name) || self.withheld.contains(&name)) {
                 self.write(name, value);
             }
@@ -222,6 +218,11 @@ pub(super) fn text_bytes(plan: &RuntimePlan, messages: &[Message]) -> usize {
 
 pub(super) fn offered_tools(plan: &RuntimePlan) -> &[ToolSpec] {
     if plan.route().compat().supports_tools == Some(false) { &[] } else { plan.tools().specs() }
+}
+
+/// The thinking level that this request asks for.
+pub(super) fn level(plan: &RuntimePlan) -> Option<Thinking> {
+    plan.route().sent_level(plan.policy().thinking, !offered_tools(plan).is_empty())
 }
 
 /// The operator's cap on output tokens: a param's, else the row's.

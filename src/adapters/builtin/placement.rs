@@ -11,15 +11,6 @@ use crate::{
     plan::RuntimePlan,
 };
 
-/// Fields of OpenAI's and Anthropic's apis. One that a wire has not placed has no counterpart there.
-#[rustfmt::skip]
-const FOREIGN: &[&str] = &[
-    "cache_control", "chat_template_kwargs", "enable_thinking", "frequency_penalty", "include", "include_reasoning",
-    "input", "logit_bias", "logprobs", "messages", "metadata", "model", "n", "num_ctx", "output_config",
-    "parallel_tool_calls", "presence_penalty", "prompt_cache_key", "prompt_cache_retention", "reasoning",
-    "reasoning_effort", "reasoning_format", "safety_identifier", "seed", "service_tier", "store", "stream",
-    "stream_options", "system", "text", "thinking", "tool_choice", "tools", "top_logprobs", "user", "verbosity",
-];
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// Google's paths keep the `@` before a model's version.
 const GOOGLE_SEGMENT: &AsciiSet = &SEGMENT.remove(b'@');
@@ -36,9 +27,7 @@ impl Unplaced {
         let route = plan.route();
         let mut params = Self::new(route.params().clone());
         params.discard(&OUTPUT_CAPS);
-        if route.quirks.refuses_sampling || route.compat().supports_temperature == Some(false) {
-            params.discard(&["temperature"]);
-        }
+        params.discard(&Vec::from_iter(route.withheld_samplers(body::level(plan))));
         if body::offered_tools(plan).is_empty() {
             params.discard(&["tool_choice"]);
         }
@@ -100,13 +89,12 @@ impl Unplaced {
             Some("medium") => Some(Thinking::Medium),
             Some("high") => Some(Thinking::High),
             Some("xhigh" | "max") => Some(Thinking::XHigh),
-            _ => plan.thinking(),
+            _ => body::level(plan),
         }
     }
 
-    /// What is left and belongs to no other api, which the operator must have meant as it is written.
-    pub(super) fn rest(mut self) -> Map<String, Value> {
-        self.discard(FOREIGN);
+    /// What is left, which goes as it is written. The route has none that belongs to another api.
+    pub(super) fn rest(self) -> Map<String, Value> {
         self.0
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Generation, read::Read};
 use crate::config::{
-    params::{OUTPUT_CAPS, Params},
+    params::{OUTPUT_CAPS, Params, written_cap},
     quirks::{Dialect, Wire},
     report::abridged,
 };
@@ -53,7 +53,12 @@ pub(in crate::config) fn merge(
         }
         // A server's own switch must not make a model think that cannot, and only the operator knows which can.
         if !layer.names_model && !dialect.reasons_by_row {
+            let with_thinking = passed.body.clone();
             passed = passed.without_thinking();
+            let cut = with_thinking.iter().filter(|(name, value)| passed.body.get(*name) != Some(value));
+            lines.extend(cut.filter(|(_, value)| !value.is_null()).map(|(name, _)| {
+                format!("{name} is left out as far as it asks for thinking: the row does not say `reasoning: true`")
+            }));
         }
         *params = std::mem::take(params).overlay(&passed);
     }
@@ -64,6 +69,10 @@ pub(in crate::config) fn merge(
             params.body.remove("reasoning_effort");
         }
     }
+    dialect.remove_misplaced(&mut params.body, &mut lines);
     *params = std::mem::take(params).overlay(&Params { max_tokens: fitted.max_tokens, ..Params::default() });
+    if dialect.wire == Wire::ChatGpt && (params.max_tokens.is_some() || written_cap(&params.body).is_some()) {
+        lines.push("the output cap is left out: this api has no such field".into());
+    }
     (fitted, lines)
 }

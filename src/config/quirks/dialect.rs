@@ -43,6 +43,8 @@ pub(in crate::config) struct Dialect {
     pub(in crate::config) wire: Wire,
     pub(super) server: Server,
     pub(super) is_claude: bool,
+    /// The operator has said that the server takes no `temperature`.
+    pub(super) lacks_temperature: bool,
     pub(super) reasons: bool,
     /// It refuses a thinking budget, and may refuse to be switched off.
     pub(super) only_adapts: bool,
@@ -66,7 +68,7 @@ pub(in crate::config) struct Dialect {
 }
 
 impl Wire {
-    pub(super) fn of(api: &Api) -> Self {
+    pub(in crate::config) fn of(api: &Api) -> Self {
         match api.as_str() {
             "openai-completions" => Self::Chat,
             "openai-responses" | "azure-openai-responses" => Self::Responses,
@@ -108,8 +110,9 @@ impl Dialect {
         let (is_claude, claude) = (vendor.model_has(&["claude"]), vendor.version("claude"));
         let is_gemini = vendor.is_at(GOOGLE) || vendor.model_has(&["gemini"]);
         let is_kimi = vendor.model_has(&["kimi"]);
-        // The reasoning models of OpenAI and xAI take no penalty and no stop, and Kimi's only their own values.
-        let is_austere = vendor.has_openai_reasoner() || reasons && vendor.model_has(&["grok"]);
+        // OpenAI's reasoning models and the later Groks take no penalty and no stop, and Kimi only its own values.
+        let is_late_grok = vendor.model_has(&["grok"]) && (reasons || vendor.version("grok") >= Some((4, 0)));
+        let is_austere = vendor.has_openai_reasoner() || is_late_grok;
         let has_fixed_sampling = vendor.has_kimi_from((2, 5));
         let usually_samples = facts.temperature.value.unwrap_or(claude < Some((4, 7)) && !has_fixed_sampling);
         let takes_sampling = wire != ChatGpt && compat.supports_temperature.unwrap_or(usually_samples);
@@ -118,6 +121,7 @@ impl Dialect {
             wire,
             server,
             is_claude,
+            lacks_temperature: compat.supports_temperature == Some(false),
             reasons,
             only_adapts: claude >= Some((4, 7)),
             reasons_by_row: reasons && facts.reasoning.source == FactSource::Row,
@@ -126,26 +130,27 @@ impl Dialect {
             highest_temperature: match wire {
                 Messages | Bedrock => 1.0,
                 _ if is_claude || is_at_any(&[COHERE, MOONSHOT, ZAI]) => 1.0,
-                _ if is_at_any(&[CEREBRAS, MISTRAL]) => 1.5,
+                _ if vendor.is_at(MISTRAL) => 1.5,
                 _ if server == Server::Open => f64::INFINITY,
                 _ => 2.0,
             },
             takes_one_sampler: claude >= Some((4, 1)),
             takes_top_k: takes_sampling
                 && match wire {
-                    Chat => matches!(server, Server::Open | Server::OpenRouter),
+                    Chat => matches!(server, Server::Open | Server::OpenRouter) || vendor.is_at(MISTRAL),
                     Messages | Gemini | Ollama | Other => true,
                     Bedrock => is_claude,
                     Responses | ChatGpt => false,
                 },
             takes_penalties: matches!(wire, Chat | Ollama | Other)
-                && !(is_austere || is_claude || is_gemini || has_fixed_sampling || is_at_any(&[CEREBRAS, ZAI])),
+                && !(is_austere || is_claude || is_gemini || has_fixed_sampling || is_at_any(&[GROQ, ZAI])),
             takes_seed: matches!(wire, Gemini | Ollama | Other) || wire == Chat && !is_claude && !is_gemini,
             most_stops: match wire {
                 Responses | ChatGpt => 0,
                 Chat if is_austere => 0,
                 Chat if vendor.is_at(ZAI) => 1,
-                Chat if server != Server::Open => 4,
+                Chat if vendor.is_at(DEEPSEEK) => 16,
+                Chat if server != Server::Open && !vendor.is_at(MISTRAL) => 4,
                 Gemini => 5,
                 _ => usize::MAX,
             },

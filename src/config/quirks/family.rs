@@ -6,6 +6,8 @@ pub(crate) enum Family {
     Claude,
     Nova,
     GptOss,
+    /// One of OpenAI's own that reason.
+    Gpt,
     /// Before Gemini 3: it thinks by a budget, and takes neither call ids nor files inside a result.
     EarlyGemini,
     /// The same, and it cannot stop thinking.
@@ -20,6 +22,7 @@ impl Family {
             () if vendor.model_has(&["claude"]) => Self::Claude,
             () if vendor.model_has(&["amazon.nova"]) => Self::Nova,
             () if vendor.model_has(&["gpt-oss"]) => Self::GptOss,
+            () if vendor.has_openai_reasoner() => Self::Gpt,
             () if is_early_gemini && vendor.model_has(&["-pro"]) => Self::EarlyGeminiPro,
             () if is_early_gemini => Self::EarlyGemini,
             () => Self::Other,

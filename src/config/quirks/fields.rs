@@ -1,10 +1,51 @@
 //! The fields that only some apis or servers have, and that no other can be given in their place.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::dialect::{Dialect, Server, Wire};
 
+/// Fields of OpenAI's and Anthropic's apis that Gemini's, Bedrock's and Ollama's own lack, unless a wire places them.
+#[rustfmt::skip]
+const FOREIGN: &[&str] = &[
+    "cache_control", "chat_template_kwargs", "enable_thinking", "include", "include_reasoning", "logit_bias", "logprobs",
+    "metadata", "n", "output_config", "parallel_tool_calls", "prompt_cache_key", "prompt_cache_retention", "reasoning",
+    "reasoning_format", "safety_identifier", "service_tier", "store", "stream_options", "system", "text", "thinking",
+    "top_logprobs", "user", "verbosity",
+];
+
 impl Dialect {
+    /// Removes the params that the api has no place for, whoever wrote them. Each adds a line.
+    pub(in crate::config) fn remove_misplaced(&self, params: &mut Map<String, Value>, lines: &mut Vec<String>) {
+        params.retain(|name, value| {
+            let why = self.why_misplaced(name).filter(|_| !value.is_null());
+            lines.extend(why.map(|why| format!("{name} is left out: {why}")));
+            why.is_none()
+        });
+    }
+
+    fn why_misplaced(&self, name: &str) -> Option<&'static str> {
+        let is_lacking = match (self.wire, name) {
+            (Wire::Other, _) => false,
+            (_, "model" | "messages" | "input" | "tools" | "stream")
+            | (Wire::Gemini, "contents" | "systemInstruction")
+            | (Wire::Bedrock, "toolConfig") => return Some("the turn itself fills this field"),
+            (_, "temperature") if self.lacks_temperature => return Some("the row's `compat` rules it out"),
+            (Wire::Chat | Wire::Responses | Wire::Messages, _) => false,
+            (Wire::ChatGpt, name) => {
+                matches!(name, "temperature" | "top_p" | "prompt_cache_options" | "prompt_cache_retention" | "metadata")
+            }
+            // Converse hands what it does not know to the model, and each maker has fields of its own.
+            (Wire::Bedrock, "service_tier" | "thinking") => false,
+            (Wire::Bedrock, "output_config") => !self.is_claude,
+            (Wire::Bedrock, "frequency_penalty" | "presence_penalty" | "reasoning" | "reasoning_effort" | "seed") => {
+                self.is_claude
+            }
+            (Wire::Gemini | Wire::Bedrock, "num_ctx") | (Wire::Ollama, "tool_choice") => true,
+            (Wire::Gemini | Wire::Bedrock | Wire::Ollama, name) => FOREIGN.contains(&name),
+        };
+        is_lacking.then_some("this api has no such field")
+    }
+
     /// Whether an agent's param may go to this route. One that remount does not know goes everywhere.
     ///
     /// An entry that `names_model` speaks for the server too, so that only the api is checked.

@@ -43,7 +43,7 @@ pub(crate) struct Quirks {
     /// Empty if the model takes no effort.
     efforts: Vec<Effort>,
     /// It refuses `temperature` and `top_p` beside an effort.
-    effort_rules_out_sampling: bool,
+    pub(super) effort_rules_out_sampling: bool,
     /// It also does without an effort, since it then reasons all the same.
     reasons_unasked: bool,
     /// Its server may leave the tag that opens its reasoning out of the reply.
@@ -69,6 +69,8 @@ pub(crate) struct Quirks {
     pub(crate) needs_phases: bool,
     /// Without their `status`, the reasoning after the model's items is dropped.
     pub(crate) needs_statuses: bool,
+    /// Its `instructions` are put after the input and never cached, so they go as the first message.
+    pub(crate) instructs_by_message: bool,
 
     // Messages.
     /// It takes an effort in place of a thinking budget.
@@ -79,7 +81,7 @@ pub(crate) struct Quirks {
     pub(crate) highest_effort: &'static str,
     /// Unless it is asked to stream a call's arguments, a long one is minutes of silence.
     pub(crate) streams_arguments: bool,
-    pub(crate) refuses_sampling: bool,
+    pub(super) refuses_sampling: bool,
     /// It refuses a thinking block if anything before it has changed.
     pub(crate) binds_thinking: bool,
     /// A relay may not pass Anthropic's beta header on.
@@ -255,6 +257,10 @@ impl Quirks {
             },
             needs_phases: gpt >= Some((5, 3)),
             needs_statuses: vendor.has_openai_reasoner() && gpt >= Some((6, 2)),
+            instructs_by_message: vendor.has_openai_reasoner()
+                && gpt >= Some((6, 2))
+                && *api != Api::OPENAI_CHATGPT_RESPONSES
+                && !params.body.contains_key("instructions"),
             thinks_adaptively: match compat.thinking_format.as_deref() {
                 Some("adaptive") => true,
                 Some("budget") => false,
@@ -279,13 +285,13 @@ impl Quirks {
     }
 
     /// The level for a request, which may not be the turn's if the request offers tools.
-    pub(crate) fn level(&self, of_turn: Option<Thinking>, has_tools: bool) -> Option<Thinking> {
+    pub(super) fn level(&self, of_turn: Option<Thinking>, has_tools: bool) -> Option<Thinking> {
         let must_stop = has_tools && self.tools_rule_out_effort && (of_turn.is_some() || self.reasons_unasked);
         if must_stop { Some(Thinking::Off) } else { of_turn }
     }
 
     /// Whether `temperature` and `top_p` are taken beside this effort, or beside none.
-    pub(crate) fn samples_at(&self, effort: Option<&str>) -> bool {
+    pub(super) fn samples_at(&self, effort: Option<&str>) -> bool {
         !self.effort_rules_out_sampling || effort.map_or(!self.reasons_unasked, |effort| effort == "none")
     }
 }

@@ -57,6 +57,9 @@ impl<'a> Vendor<'a> {
     /// One that only OpenAI serves, which GPT-OSS is not.
     pub(super) fn has_openai_model(&self) -> bool {
         let name = self.model.rsplit('/').next().unwrap_or_default();
+        // Bedrock and some relays put a name of their own in front, and OpenAI a mark for a tuned model.
+        let after = |prefix| Some(name.split_once(prefix)?.1);
+        let name = ["openai.", "openai-", "databricks-", "ft:"].into_iter().find_map(after).unwrap_or(name);
         let version = name.strip_prefix("gpt-").or(name.strip_prefix('o'));
         version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()))
     }

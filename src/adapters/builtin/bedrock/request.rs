@@ -9,7 +9,7 @@ use crate::{
         messages::thinking_fields,
         placement::{self, JsonReply, Unplaced},
     },
-    config::{Caching, Family, Thinking, ToolChoice},
+    config::{Caching, Family, Quirks, Thinking, ToolChoice},
     plan::RuntimePlan,
     vocabulary::{Failure, Message},
 };
@@ -24,6 +24,9 @@ const TOP_LEVEL: [&str; 7] = [
     "requestMetadata",
     "serviceTier",
 ];
+
+/// At the effort `high`, Nova refuses these and an output cap.
+const NOT_AT_NOVAS_HIGH: [&str; 3] = ["temperature", "top_p", "inferenceConfig"];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,8 +58,11 @@ pub(super) fn body(plan: &RuntimePlan, history: &[Message]) -> Result<Bytes, Fai
         params = Unplaced::new(fields);
         cap = params.take("max_tokens");
         params.place(&mut for_model, &["thinking", "output_config"].map(|name| (name, name)));
-    } else if let Some(level) = params.thinking(plan) {
-        for_model.extend(ask_to_think(family, level));
+    } else if family != Family::Other
+        && let Some(level) = params.thinking(plan)
+    {
+        let is_bare = cap.is_none() && NOT_AT_NOVAS_HIGH.iter().all(|name| !plan.route().params().contains_key(*name));
+        for_model.extend(ask_to_think(&plan.route().quirks, level, is_bare));
     }
     let choice =
         params.tool_choice().and_then(|choice| tool_choice(choice, family, for_model.contains_key("thinking")));
@@ -79,9 +85,7 @@ pub(super) fn body(plan: &RuntimePlan, history: &[Message]) -> Result<Bytes, Fai
     params.overlay(&mut inference, "inferenceConfig");
     placement::write_object(&mut body, "inferenceConfig", &inference);
     top_level(&mut params).iter().for_each(|(name, value)| body.write(name, value));
-    // Each maker has its own place for `top_k`, and only Claude's is this one.
-    for_model.extend(params.take("top_k").filter(|_| family == Family::Claude).map(|k| ("top_k".into(), k)));
-    params.discard(&["toolConfig"]);
+    params.place(&mut for_model, &["reasoning", "reasoningConfig"].map(|name| (name, name)));
     params.overlay(&mut for_model, "additionalModelRequestFields");
     let for_model = params.rest().into_iter().chain(for_model).collect();
     placement::write_object(&mut body, "additionalModelRequestFields", &for_model);
@@ -137,18 +141,18 @@ fn tool_choice(choice: ToolChoice, family: Family, thinks: bool) -> Option<Value
     }
 }
 
-/// Other makers' models think as they will.
-fn ask_to_think(family: Family, level: Thinking) -> Option<(String, Value)> {
+/// Other makers' models think as they will. `is_bare` says that the request has neither a cap nor sampling.
+fn ask_to_think(quirks: &Quirks, level: Thinking, is_bare: bool) -> Option<(String, Value)> {
     let effort = match level {
         Thinking::Off | Thinking::Minimal | Thinking::Low => "low",
         Thinking::Medium => "medium",
         Thinking::High | Thinking::XHigh => "high",
     };
-    match family {
+    match quirks.family {
+        Family::Gpt => Some(("reasoning".into(), json!({"effort": quirks.effort(level)?}))),
         Family::GptOss => Some(("reasoning_effort".into(), effort.into())),
-        // At `high`, Nova refuses an output cap and any sampling.
         Family::Nova if level != Thinking::Off => {
-            let effort = if effort == "high" { "medium" } else { effort };
+            let effort = if effort == "high" && !is_bare { "medium" } else { effort };
             Some(("reasoningConfig".into(), json!({"type": "enabled", "maxReasoningEffort": effort})))
         }
         _ => None,

@@ -149,9 +149,11 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Fa
     let usual_name = if has_new_name { "max_completion_tokens" } else { "max_tokens" };
     let cap = body::output_cap(plan).map(|cap| body::within_window(plan, cap));
     body.output_cap(compat.max_tokens_field.as_deref().unwrap_or(usual_name), cap);
-    let level = quirks.level(plan.thinking(), !body::offered_tools(plan).is_empty());
-    let effort = level.and_then(|level| ask_to_think(&mut body, level, plan));
-    body.reasons_at(effort);
+    let level = body::level(plan);
+    if let Some(level) = level {
+        ask_to_think(&mut body, level, plan);
+    }
+    body.thinks_at(level);
     body.finish()
 }
 
@@ -176,19 +178,17 @@ fn entries<'a>(
     history.entries
 }
 
-/// Returns the effort that it asks for.
-fn ask_to_think(body: &mut Body<'_>, level: Thinking, plan: &RuntimePlan) -> Option<&'static str> {
+fn ask_to_think(body: &mut Body<'_>, level: Thinking, plan: &RuntimePlan) {
     use ThinkingFormat::{DeepSeek, OpenAi, OpenRouter, Qwen, QwenChatTemplate, Together, Zai};
 
     let (route, on) = (plan.route(), level != Thinking::Off);
     if !on && route.quirks.always_thinks {
-        return None;
+        return;
     }
     match route.quirks.thinking_format {
         // OpenRouter fits the level to the model itself.
         OpenRouter if route.compat().supports_reasoning_effort != Some(false) => {
-            body.field("reasoning", json!({"effort": if on { json!(level) } else { json!("none") }}));
-            return route.quirks.effort(level);
+            return body.field("reasoning", json!({"effort": if on { json!(level) } else { json!("none") }}));
         }
         OpenRouter | Together => body.field("reasoning", json!({"enabled": on})),
         DeepSeek | Zai => body.field("thinking", json!({"type": if on { "enabled" } else { "disabled" }})),
@@ -198,9 +198,9 @@ fn ask_to_think(body: &mut Body<'_>, level: Thinking, plan: &RuntimePlan) -> Opt
     }
     // The switch above has said "off" in the server's own words.
     let is_said = !on && route.quirks.thinking_format != OpenAi;
-    let effort = route.quirks.effort(level).filter(|_| route.quirks.sends_effort && !is_said)?;
-    body.field("reasoning_effort", effort);
-    Some(effort)
+    if let Some(effort) = route.quirks.effort(level).filter(|_| route.quirks.sends_effort && !is_said) {
+        body.field("reasoning_effort", effort);
+    }
 }
 
 impl<'a> Entry<'a> {

@@ -80,7 +80,6 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Fa
     if let Some(config) = params.take("toolConfig").or(choice).filter(|_| !tools.is_empty()) {
         body.write("toolConfig", config);
     }
-    params.discard(&["contents", "systemInstruction"]);
     params.rest().iter().for_each(|(name, value)| body.write(name, value));
     body.end()
 }

@@ -14,8 +14,6 @@ const ANSWER_TOKENS: u64 = 8192;
 /// Adaptive models think within the cap, some of them unasked, and all can give this much.
 const ADAPTIVE_TOKENS: u64 = 64_000;
 const SMALLEST_BUDGET: u64 = 1024;
-/// Sampling cannot be changed while the model thinks, nor at all from Claude 4.7 on.
-const SAMPLING: [&str; 3] = ["temperature", "top_p", "top_k"];
 
 pub(super) const BETA_HEADER: &str = "anthropic-beta";
 pub(super) const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
@@ -56,12 +54,11 @@ pub(in crate::adapters::builtin) fn fields(
 /// Writes `thinking` and `max_tokens`.
 pub(super) fn write(body: &mut Body<'_>, plan: &RuntimePlan, messages: &[Message]) -> Replay {
     let quirks = &plan.route().quirks;
-    if quirks.refuses_sampling {
-        body.withhold(&SAMPLING);
-    }
+    let asked_level = body::level(plan);
+    body.thinks_at(asked_level);
     let mut replay = if quirks.binds_thinking { Replay::SincePrompt } else { Replay::All };
     let cap = body::output_cap(plan).or(plan.route().facts().max_output.value.map(u64::from));
-    let level = plan.thinking().filter(|&level| level != Thinking::Off);
+    let level = asked_level.filter(|&level| level != Thinking::Off);
     let param = plan.route().params().get("thinking");
     let adaptive = quirks.thinks_adaptively;
     let budgeted = param.map_or(level.is_some() && !adaptive, |param| param["type"] == "enabled");
@@ -72,9 +69,6 @@ pub(super) fn write(body: &mut Body<'_>, plan: &RuntimePlan, messages: &[Message
         body.withhold(&["thinking"]);
         body.output_cap("max_tokens", Some(body::within_window(plan, cap.unwrap_or(ANSWER_TOKENS))));
         return Replay::Nothing;
-    }
-    if param.is_some_and(|param| param["type"] == "enabled" || param["type"] == "adaptive") {
-        body.withhold(&SAMPLING);
     }
     let asked = param.and_then(|param| param.get("budget_tokens")).and_then(Value::as_u64);
     let budget = asked.or(level.map(budget)).unwrap_or(0);
@@ -93,7 +87,7 @@ pub(super) fn write(body: &mut Body<'_>, plan: &RuntimePlan, messages: &[Message
             body.replace("thinking", thinking);
         }
     }
-    let is_off = plan.thinking() == Some(Thinking::Off);
+    let is_off = asked_level == Some(Thinking::Off);
     match level {
         None if adaptive && quirks.thinks_unasked && is_off && !quirks.always_thinks => {
             body.field("thinking", json!({"type": "disabled"}));
@@ -105,14 +99,12 @@ pub(super) fn write(body: &mut Body<'_>, plan: &RuntimePlan, messages: &[Message
                 replay = Replay::Sifted;
             }
             body.field("thinking", thinking);
-            if let Some(level) = plan.thinking() {
+            if let Some(level) = asked_level {
                 write_effort(body, plan, effort(level, quirks));
             }
-            body.withhold(&SAMPLING);
         }
         Some(_) if budget >= SMALLEST_BUDGET => {
             body.field("thinking", json!({"type": "enabled", "budget_tokens": budget}));
-            body.withhold(&SAMPLING);
         }
         _ => {}
     }

@@ -93,7 +93,6 @@ fn options(plan: &RuntimePlan, mut params: Unplaced) -> Map<String, Value> {
     set("num_ctx", plan.route().context_window().map(Value::from));
     set("num_predict", placement::output_cap(plan).map(Value::from));
     set("stop", params.stops());
-    params.place(&mut options, &["seed", "presence_penalty", "frequency_penalty"].map(|name| (name, name)));
     params.overlay(&mut options, "options");
     params.rest().into_iter().chain(options).collect()
 }

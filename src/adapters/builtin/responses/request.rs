@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     adapters::{
         builtin::body::{self, Body},
-        wire::responses::{self, Item},
+        wire::responses::{self, Content, Item},
     },
     config::{Quirks, ReasoningContent},
     plan::RuntimePlan,
@@ -14,10 +14,6 @@ use crate::{
 
 /// The API refuses a smaller cap.
 const FEWEST_OUTPUT_TOKENS: u64 = 16;
-
-/// The ChatGPT route refuses these, and an output cap.
-const NOT_FOR_CHATGPT: [&str; 5] =
-    ["temperature", "top_p", "prompt_cache_options", "prompt_cache_retention", "metadata"];
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
@@ -37,13 +33,13 @@ struct Reasoning {
 }
 
 pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Failure> {
-    let compat = plan.route().compat();
+    let (compat, quirks, system) = (plan.route().compat(), &plan.route().quirks, plan.policy().system_prompt());
     // Left unsaid, this api makes tools strict, and so every optional argument required.
     let strict = (compat.supports_strict_mode != Some(false)).then_some(false);
     let fixed = |body: &mut Body<'_>| {
         body.streamed_model();
-        if let Some(system) = plan.policy().system_prompt() {
-            body.field("instructions", &*system);
+        if let Some(system) = system.as_deref().filter(|_| !quirks.instructs_by_message) {
+            body.field("instructions", system);
         }
         body.tools(None, |tool| Tool {
             name: tool.name(),
@@ -53,7 +49,14 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Fa
         });
     };
     let mut body = Body::new(plan);
-    body.conversation(("input", messages), 0, fixed, |exchange| items(exchange.messages, &plan.route().quirks));
+    body.conversation(("input", messages), 0, fixed, |exchange| {
+        let mut items = items(exchange.messages, quirks);
+        if let Some(text) = system.as_deref().filter(|_| quirks.instructs_by_message && exchange.start == 0) {
+            let content = vec![Content::InputText { text }];
+            items.insert(0, Item::Message { role: "developer", content, phase: None, status: None });
+        }
+        items
+    });
     if compat.supports_store != Some(false) {
         body.field("store", false);
     }
@@ -61,18 +64,15 @@ pub(super) fn body(plan: &RuntimePlan, messages: &[Message]) -> Result<Bytes, Fa
     let cap = body::output_cap(plan).map(|cap| body::within_window(plan, cap).max(FEWEST_OUTPUT_TOKENS));
     let is_chatgpt = *plan.route().api() == Api::OPENAI_CHATGPT_RESPONSES;
     body.output_cap("max_output_tokens", cap.filter(|_| !is_chatgpt));
-    if is_chatgpt {
-        body.withhold(&NOT_FOR_CHATGPT);
-        if plan.policy().system_prompt().is_none() {
-            body.field("instructions", "You are a helpful assistant.");
-        }
+    if is_chatgpt && system.is_none() {
+        body.field("instructions", "You are a helpful assistant.");
     }
     if plan.route().reasoning {
         body.field("include", ["reasoning.encrypted_content"]);
     }
-    let effort = plan.reasoning_effort();
-    body.reasons_at(effort);
-    if let Some(effort) = effort {
+    let level = body::level(plan);
+    body.thinks_at(level);
+    if let Some(effort) = level.and_then(|level| quirks.effort(level)) {
         body.field("reasoning", Reasoning { effort, summary: (effort != "none").then_some("auto") });
     }
     body.finish()
