@@ -54,6 +54,7 @@ fn it_has_ended(ledger: &mut Ledger, prompt: &str, task: &Task, transcript: &[Me
     let is_answered = transcript.iter().any(|it| it.role() == Role::Assistant && is_answer_to(prompt, &it.text()));
     let gives_a_reason = |result: &AgentRunResult| match result.stop_reason {
         Some(Reason::ResumeLimit) => true,
+        _ if ledger.given_up.contains(&result.turn_id) => true,
         Some(Reason::Duplicate) => result.first_result.is_some(),
         None | Some(Reason::HostError) => false,
         Some(_) => result.open.is_none() && !result.messages.is_empty(),
@@ -133,7 +134,7 @@ fn count(ledger: &mut Ledger, result: &AgentRunResult) {
 }
 
 fn story(ledger: &Ledger, fleet: &Fleet) -> String {
-    let mut story = format!("{:?}\n", fleet.odds);
+    let mut story = format!("{:?}, own tools: {:?}\n", fleet.odds, fleet.own_tools);
     for (at, line) in &ledger.log {
         writeln!(story, "{:>8} ms  {line}", (*at - fleet.began).as_millis()).unwrap();
     }

@@ -12,8 +12,9 @@ use fastrand::Rng;
 use futures::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use remount::{
-    AgentRunResult, Config, Event, Message, Runtime, SessionKey, Timestamp, TurnContext,
+    AgentRunResult, Config, Event, Message, Reason, Runtime, SessionKey, Timestamp, TurnContext,
     config::Env,
+    harness::OwnTools,
     plan::TurnPolicy,
     store::{MemoryStore, Query, Store},
 };
@@ -31,18 +32,21 @@ use crate::setup::pick;
 /// Longer than recovery's postponements together.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(3600);
 
-static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+/// The chain has the built-in and a plugin, in either order.
+static CONFIGS: LazyLock<[Config; 2]> = LazyLock::new(|| [config("pi", "plugin"), config("plugin", "pi")]);
+
+fn config(first: &str, second: &str) -> Config {
     let provider = |name: &str, runtime: &str| {
         let models = json!([{"id": "m", "agentRuntime": runtime}]);
         json!({"baseUrl": format!("https://{name}.invalid/v1"), "apiKey": format!("sk-key-of-{name}"), "models": models})
     };
     let document = json!({
         "agents": {"defaults": {"model": {"primary": "p0/m", "fallbacks": ["p1/m"]}, "timeoutSeconds": 30}},
-        "models": {"providers": {"p0": provider("p0", "pi"), "p1": provider("p1", "plugin")}},
+        "models": {"providers": {"p0": provider("p0", first), "p1": provider("p1", second)}},
         "failover": {"resumeAfterLimitMs": 60_000},
     });
     Config::from_json(document, &Env::default()).unwrap()
-});
+}
 
 /// The chance, in percent, of each fault wherever it can strike.
 #[derive(Debug)]
@@ -59,6 +63,9 @@ pub(super) struct Odds {
 pub(super) struct Fleet {
     pub(super) store: MemoryStore,
     pub(super) odds: Odds,
+    /// Those of the plugin.
+    pub(super) own_tools: OwnTools,
+    config: &'static Config,
     pub(super) began: Instant,
     /// What people are doing or waiting to do.
     pub(super) errands: TaskTracker,
@@ -96,6 +103,8 @@ impl Fleet {
         let fleet = Arc::new(Self {
             store: MemoryStore::new(),
             odds,
+            own_tools: pick(&mut rng, &[OwnTools::None, OwnTools::None, OwnTools::Reported, OwnTools::Opaque]),
+            config: &CONFIGS[rng.usize(..2)],
             began: Instant::now(),
             errands: TaskTracker::new(),
             epoch: SystemTime::now().into(),
@@ -182,18 +191,20 @@ impl Fleet {
         let process = self.runtimes.lock().len();
         let host = Host { fleet: self.clone(), process };
         let observer = host.clone();
-        let builder = Runtime::builder(CONFIG.clone())
+        let builder = Runtime::builder(self.config.clone())
             .store(host.clone())
-            .builtin(Model { harness: "pi", host: host.clone() })
-            .harness(Model { harness: "plugin", host: host.clone() })
+            .builtin(Model { harness: "pi", own_tools: OwnTools::None, host: host.clone() })
+            .harness(Model { harness: "plugin", own_tools: self.own_tools, host: host.clone() })
             .observer(move |turn: &TurnContext, event: &Event| observer.observe(turn, event));
         let runtime = tools::add(builder, &host).build().unwrap();
         self.runtimes.lock().push(runtime.clone());
         self.serving.lock().push(process);
         tokio::spawn(async move {
             host.fleet.pause().await;
-            let deliver = move |_: SessionKey, _: AgentRunResult| {
-                host.fleet.ledger().reach("resumed: by recovery");
+            let deliver = move |_: SessionKey, result: AgentRunResult| {
+                let mut ledger = host.fleet.ledger();
+                ledger.reach("resumed: by recovery");
+                ledger.given_up.extend((result.stop_reason == Some(Reason::ResumeLimit)).then_some(result.turn_id));
                 std::future::ready(())
             };
             runtime.recover(deliver).await.unwrap();

@@ -24,6 +24,8 @@ pub(super) struct Ledger {
     /// By the call's id.
     pub(super) approvals: BTreeMap<String, Approval>,
     pub(super) steering: Vec<Steering>,
+    /// The turns whose last resume a recovery task has reported. No observer hears of one that could not start.
+    pub(super) given_up: HashSet<TurnId>,
     /// Where the reply was lost to a write that closed a turn.
     pub(super) closed_unheard: HashSet<SessionKey>,
     pub(super) cancelled: HashSet<SessionKey>,
@@ -58,6 +60,8 @@ pub(super) struct Task {
     pub(super) first_sent: Option<Instant>,
     pub(super) last_returned: Option<Instant>,
     pub(super) reached_a_model: bool,
+    /// A harness that cannot report its actions has had the prompt, and has not answered.
+    pub(super) is_out_of_sight: bool,
     pub(super) results: Vec<Arc<AgentRunResult>>,
 }
 

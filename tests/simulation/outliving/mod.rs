@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use fleet::Fleet;
 
 /// The paths that a run of many seeds must take.
-pub(crate) const PATHS: [(&str, &[&str]); 9] = [
+pub(crate) const PATHS: [(&str, &[&str]); 10] = [
     ("died: ", &["before a write", "after a write", "before an effect", "after an effect", "in a model", "idle"]),
     ("lost its lease: ", &["before a write", "after a write", "before an effect", "after an effect", "in a model"]),
     ("left open: ", &["interrupted", "awaiting_approval", "awaiting_retry", "by a shutdown"]),
@@ -37,6 +37,7 @@ pub(crate) const PATHS: [(&str, &[&str]); 9] = [
             "asked what happened",
         ],
     ),
+    ("", &["acted natively", "followed unseen actions"]),
 ];
 
 /// Plays one seed, and counts the paths that it took.

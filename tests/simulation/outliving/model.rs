@@ -11,6 +11,7 @@ use serde_json::json;
 use super::{
     fleet::{Dead, Host},
     ledger::{Task, outcomes, prompt_of},
+    tools::NATIVE,
 };
 
 const TOOLS: [&str; 6] = ["act", "act", "pay", "pay", "put", "look"];
@@ -19,6 +20,7 @@ const LAST_WORD: &str = " Over.";
 
 pub(super) struct Model {
     pub(super) harness: &'static str,
+    pub(super) own_tools: OwnTools,
     pub(super) host: Host,
 }
 
@@ -47,12 +49,16 @@ impl AgentHarness for Model {
     }
 
     fn manifest(&self) -> Manifest {
-        Manifest::default().own_tools(OwnTools::None)
+        Manifest::default().own_tools(self.own_tools)
     }
 
     async fn run_attempt(&self, attempt: Attempt) -> Result<(), Failure> {
         let policy = attempt.plan().policy();
         let prompt = policy.trace_id().unwrap();
+        self.host.alive()?;
+        self.check_takeover(&attempt);
+        attempt.sending_prompt().await?;
+        self.host.fleet.ledger().task(prompt).is_out_of_sight |= self.own_tools == OwnTools::Opaque;
         loop {
             self.host.alive()?;
             let (lease, view) = (self.host.work_on(policy), attempt.messages());
@@ -67,9 +73,14 @@ impl AgentHarness for Model {
                 // The answer names each user message that its model has seen.
                 attempt.text(&format!("{prompt} has seen {}", said_by_user(&view))).await?;
                 self.think(lease).await?;
-                return attempt.text(LAST_WORD).await;
+                attempt.text(LAST_WORD).await?;
+                self.host.fleet.ledger().task(prompt).is_out_of_sight &= self.own_tools != OwnTools::Opaque;
+                return Ok(());
+            } else if self.own_tools == OwnTools::Reported && calls[0].name == "act" && !is_shown(&calls[0], &view) {
+                self.host.act_natively(&attempt, calls[0].arguments["label"].as_str().unwrap(), lease).await?;
+            } else {
+                attempt.call_tools(calls).await?;
             }
-            attempt.call_tools(calls).await?;
         }
     }
 }
@@ -78,7 +89,25 @@ pub(super) fn said_by_user(messages: &[Message]) -> String {
     messages.iter().filter(|message| message.role() == Role::User).map(Message::text).collect()
 }
 
+fn is_shown(call: &ToolCall, view: &[Message]) -> bool {
+    outcomes(view).contains_key(call.arguments["label"].as_str().unwrap())
+}
+
 impl Model {
+    /// Nothing that can act may follow actions that nobody has seen.
+    fn check_takeover(&self, attempt: &Attempt) {
+        let (plan, lease) = (attempt.plan(), self.host.lease(attempt.plan().policy()));
+        let (prompt, mut ledger) = (plan.policy().trace_id().unwrap(), self.host.fleet.ledger());
+        if ledger.task(prompt).is_out_of_sight && ledger.leases[lease].lock.is_some() {
+            ledger.reach("followed unseen actions");
+            ledger.require(self.only_reads(attempt), prompt, "an action was offered after unseen ones");
+        }
+    }
+
+    fn only_reads(&self, attempt: &Attempt) -> bool {
+        self.own_tools == OwnTools::None && attempt.plan().tools().specs().iter().all(|spec| spec.is_read_only())
+    }
+
     fn check_view(&self, attempt: &Attempt, view: &[Message], lease: usize) -> Task {
         let (plan, mut ledger) = (attempt.plan(), self.host.fleet.ledger());
         let prompt = plan.policy().trace_id().unwrap();
@@ -88,8 +117,7 @@ impl Model {
         let twice = ledger.steering.iter().any(|steering| said.matches(&steering.text).count() > 1);
         ledger.require(!twice, prompt, "its model was shown a steering message twice");
         if ledger.leases[lease].lock.is_some() && ledger.is_in_doubt(prompt, view) {
-            let only_reads = plan.tools().specs().iter().all(|spec| spec.is_read_only());
-            ledger.require(only_reads, prompt, "an action was offered after an unknown outcome");
+            ledger.require(self.only_reads(attempt), prompt, "an action was offered after an unknown outcome");
         }
         let task = ledger.task(prompt);
         task.reached_a_model = true;
@@ -101,7 +129,7 @@ impl Model {
         let is_taking_over = std::mem::take(&mut fleet.ledger().leases[lease].is_taking_over);
         let is_done_action = |call: &&ToolCall| {
             let label = call.arguments["label"].as_str().unwrap();
-            call.name != "look" && prompt_of(label) == prompt && shown[label]
+            call.name != "look" && call.name != NATIVE && prompt_of(label) == prompt && shown[label]
         };
         // A model that takes over may not trust what it is shown. That must not repeat an action.
         if let Some(done) = view.iter().flat_map(Message::calls).filter(is_done_action).last()

@@ -87,6 +87,7 @@ fn draw_task(fleet: &Fleet, session: &SessionKey) -> Task {
         first_sent: None,
         last_returned: None,
         reached_a_model: false,
+        is_out_of_sight: false,
         results: Vec::new(),
     }
 }

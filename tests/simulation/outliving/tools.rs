@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use remount::{
-    HostError, RuntimeBuilder, Verdict, async_trait,
+    Failure, HostError, RuntimeBuilder, ToolCall, Verdict, async_trait,
+    harness::Attempt,
     tool::{CallOutcome, Invocation, Tool, ToolOutput, ToolSpec},
 };
 use serde_json::json;
@@ -13,6 +14,9 @@ use super::{
     fleet::{Dead, Host},
     ledger::{Call, outcomes, prompt_of},
 };
+
+/// The tool of a harness's own.
+pub(super) const NATIVE: &str = "shell";
 
 pub(super) fn add(builder: RuntimeBuilder, host: &Host) -> RuntimeBuilder {
     let spec = |name| ToolSpec::new(name, "Does its work.", json!({}));
@@ -87,6 +91,23 @@ impl Host {
         self.fleet.pause().await;
         self.hazard(lease, "after an effect").await?;
         Ok(ToolOutput::text("done"))
+    }
+
+    pub(super) async fn act_natively(&self, attempt: &Attempt, label: &str, lease: usize) -> Result<(), Failure> {
+        let action = attempt.report_native(ToolCall::new("call_0", NATIVE, json!({"label": label}))).await?;
+        self.hazard(lease, "before an effect").await?;
+        {
+            let mut ledger = self.fleet.ledger();
+            let known = ledger.calls.entry(label.into()).or_insert(Call { is_action: true, ..Call::default() });
+            known.effects += 1;
+            let is_the_first = known.effects == 1;
+            ledger.require(is_the_first, label, "a native action ran twice");
+            ledger.note(format!("lease {lease}: {label} has its effect natively"));
+            ledger.reach("acted natively");
+        }
+        self.fleet.pause().await;
+        self.hazard(lease, "after an effect").await?;
+        action.finish(ToolOutput::text("done")).await
     }
 
     fn check_start(&self, call: &Invocation, lease: usize) {
