@@ -1,14 +1,14 @@
 //! Puts a runtime together from the host's parts and the default adapters.
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{collections::HashSet, fmt, path::PathBuf, sync::Arc};
 
 use crate::{
     adapters::{bundled::Bundled, store::MemoryStore},
     config::{Config, harness_id},
-    harness::AgentHarness,
+    harness::{AgentHarness, InvalidTool},
     host::{
         Classifier, Compactor, CredentialSource, Eviction, FallbackGuard, Observer, ResultMiddleware, StepGuard, Store,
-        Tool, ToolGuard, TurnContext,
+        Tool, ToolGuard, ToolSource, TurnContext,
     },
     runtime::{Error, Parts, Resuming, Runtime, TurnRequest},
     vocabulary::{AgentRunResult, HostError, ToolSpec},
@@ -84,25 +84,33 @@ impl RuntimeBuilder {
     }
 
     /// Offers a tool to every turn whose policy allows it.
+    ///
+    /// One with an odd name or schema is renamed or left out, with a [warning](Runtime::warnings).
     pub fn tool(mut self, spec: ToolSpec, tool: impl Tool) -> Self {
         self.tools.push((spec, Box::new(tool)));
         self
     }
 
+    /// Asks `source` for more tools as each turn starts: an MCP server's, say, or a tenant's own.
+    pub fn tools(mut self, source: impl ToolSource) -> Self {
+        self.parts.tool_sources.push(Arc::new(source));
+        self
+    }
+
     /// Adds a guard for tool calls. They are asked in order, and the first denial stands.
     pub fn tool_guard(mut self, guard: impl ToolGuard) -> Self {
-        self.parts.hooks.toolbox.guards.push(Box::new(guard));
+        self.parts.hooks.tools.guards.push(Box::new(guard));
         self
     }
 
     /// Adds middleware for tool results on these runtimes, by id or alias, or on all if none is named.
     pub fn result_middleware(mut self, runtimes: &[&str], middleware: impl ResultMiddleware) -> Self {
         let runtimes = runtimes.iter().map(|id| harness_id(id)).collect();
-        self.parts.hooks.toolbox.middleware.push((runtimes, Box::new(middleware)));
+        self.parts.hooks.tools.middleware.push((runtimes, Box::new(middleware)));
         self
     }
 
-    /// Takes keys from the host, in place of the configured ones where it has any.
+    /// Takes keys from the host, which also says who may use the configured ones.
     pub fn credentials(mut self, source: impl CredentialSource) -> Self {
         self.parts.credentials = Some(Box::new(source));
         self
@@ -146,7 +154,8 @@ impl RuntimeBuilder {
 
     /// Has `hook` complete the request of each stored turn that is resumed, by hand or by recovery.
     ///
-    /// A request's [context](TurnRequest::context) is not stored, and a turn that had one goes on only with one.
+    /// A request's [context](TurnRequest::context) and its own [tools](TurnRequest::tools) are not stored, and a turn
+    /// that had either goes on only if it is given them again.
     ///
     /// ```
     /// use remount::{Config, Runtime};
@@ -208,7 +217,13 @@ impl RuntimeBuilder {
             parts.registry.set_builtin(builtin);
         }
         harnesses.into_iter().try_for_each(|harness| parts.registry.register(harness))?;
-        parts.hooks.toolbox.install(tools)?;
+        let mut names = HashSet::new();
+        for (spec, tool) in tools {
+            if !names.insert(spec.name().to_owned()) {
+                return Err(InvalidTool { name: spec.name().into() }.into());
+            }
+            parts.tools = parts.tools.tool(spec, tool);
+        }
         let bundled = Bundled::new(max_children, harness_home);
         let declared = Box::new(move |config: &Config| bundled.harnesses(config));
         Ok(Runtime::assemble(config, store.unwrap_or_else(|| Box::new(MemoryStore::new())), declared, parts))

@@ -34,7 +34,8 @@
 //! | `codex`, `claude-cli`, `acp` | harnesses that drive those programs |
 //! | `sqlite`, `postgres`, `redis` | durable [stores](store); `sqlite-system` links the system's SQLite in place of a bundled one |
 //! | `otel`, `metrics` | OTLP export; counters and histograms |
-//! | `tool-schemas` | full JSON Schema checks of tool arguments; every bundled harness turns it on |
+//! | `typed` | [tools](tool) and answers from Rust types, with `schemars` |
+//! | `tool-schemas` | output schemas, and full JSON Schema checks of tool arguments; every bundled harness turns it on |
 //! | `testing` | a scripted harness and provider, and conformance suites |
 //! | `cli` | the `remount` command |
 //! | `full` | all of them |
@@ -69,11 +70,11 @@ pub use runtime::{
     Runtime, Session, SessionStatus, SessionSummary, Suppose, Tenant, Turn, TurnRequest,
 };
 pub use vocabulary::{
-    AgentId, AgentRunResult, Api, ApprovalError, AttemptOutcome, CallId, Dollars, Event, Failure, Fallback,
-    FallbackKind, Fingerprint, HarnessId, HostError, InvalidModelRef, Media, Message, ModelRef, OpenState, OpenTurn,
-    Part, PendingCall, PlanStep, ProfileId, ProviderId, Reason, Reasoning, Role, Secret, SessionId, SessionKey,
-    Signature, Skip, Spend, Status, StepUsage, Tags, Target, TenantId, Timestamp, ToolCall, ToolResult, TraceEntry,
-    TurnError, TurnId, UnknownReason, Usage,
+    AgentId, AgentRunResult, Api, ApprovalError, ArgumentsDelta, AttemptOutcome, CallId, Dollars, Event, Failure,
+    Fallback, FallbackKind, Fingerprint, HarnessId, HostError, InvalidModelRef, Media, Message, ModelRef, OpenState,
+    OpenTurn, Part, PendingCall, PlanStep, ProfileId, ProviderId, Reason, Reasoning, Role, Secret, SessionId,
+    SessionKey, Signature, Skip, Spend, Status, StepUsage, Tags, Target, TenantId, Timestamp, ToolCall, ToolProgress,
+    ToolResult, TraceEntry, TurnError, TurnId, UnknownReason, Usage,
 };
 
 /// The built-in harness, and the way to teach it another model API.
@@ -114,8 +115,13 @@ pub mod telemetry {
 
 /// The host's tools, and the guards and middleware around them.
 pub mod tool {
+    #[cfg(feature = "typed")]
+    pub use crate::host::{IntoToolOutput, typed};
     pub use crate::{
-        host::{CallOutcome, DenyPatterns, InvalidPattern, Invocation, ResultMiddleware, Tool, ToolGuard, ToolOutput},
+        host::{
+            CallOutcome, DenyPatterns, InvalidPattern, Invocation, ResultMiddleware, Tool, ToolGuard, ToolOutput,
+            ToolSet, ToolSource,
+        },
         vocabulary::ToolSpec,
     };
 }

@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 
 use super::{
     LoopDetection, Sandbox, Thinking, ToolPolicy, Warning, WorkspaceAccess, params::Params, providers::Policy,
+    tool_policy::ProfileRule,
 };
-use crate::vocabulary::{AgentId, Dollars};
+use crate::vocabulary::{AgentId, Dollars, ToolSpec};
 
 /// One agent's settings, merged over `agents.defaults`.
 #[derive(Debug, Clone)]
@@ -21,7 +22,10 @@ pub(crate) struct Agent {
     pub(super) has_own_routing: bool,
     /// `modelPolicy.allow`.
     pub(super) pickable: Arc<[String]>,
+    pub(crate) instructions: Option<Arc<str>>,
     pub(crate) tools: Arc<ToolPolicy>,
+    /// The part of `tools` that comes from a profile.
+    pub(super) tool_profile: Option<ProfileRule>,
     /// Narrows `tools` for the subagents that this agent starts.
     pub(crate) subagent_tools: Arc<ToolPolicy>,
     pub(crate) max_subagent_depth: u32,
@@ -48,6 +52,15 @@ impl Agent {
         Warning::new(format!("{}.model", self.path), message, "remove the lock or the fallbacks")
     }
 
+    /// A warning if there are tools, and the profile admits none. A profile lists OpenClaw's tools, not the host's.
+    pub(crate) fn hidden_tools<'t>(&self, mut tools: impl Iterator<Item = &'t ToolSpec>) -> Option<Warning> {
+        let (profile, first) = (self.tool_profile.as_ref()?, tools.next()?);
+        (!profile.admits(first) && !tools.any(|tool| profile.admits(tool))).then(|| {
+            let message = format!("`tools.profile` hides every tool from this agent, such as `{}`", first.name());
+            Warning::new(&self.path, message, "list the tools in `tools.alsoAllow`, or set the profile to `full`")
+        })
+    }
+
     /// Agents with equal outlooks get the same route and harness for a model. `None` is like no other.
     pub(crate) fn outlook(&self) -> Option<impl Eq + Hash + use<>> {
         let sandbox = self.sandbox.as_ref().map(std::mem::discriminant);
@@ -66,7 +79,9 @@ impl Default for Agent {
             models: Arc::default(),
             has_own_routing: false,
             pickable: Arc::default(),
+            instructions: None,
             tools: Arc::default(),
+            tool_profile: None,
             subagent_tools: Arc::default(),
             max_subagent_depth: 1,
             native_tools: None,

@@ -146,7 +146,12 @@ impl Merger<'_> {
                 && (has_provider_rules || !models.entries.is_empty() || !models.params.is_empty()),
             models: Arc::new(models),
             pickable: raw.model_policy.allow.map_or_else(|| base.pickable.clone(), Arc::from),
+            instructions: match raw.instructions {
+                Some(text) => (!text.trim().is_empty()).then(|| text.into()),
+                None => base.instructions.clone(),
+            },
             tools: Arc::new(tools.policy()),
+            tool_profile: tools.profile(),
             subagent_tools: Arc::new(tools.subagents.clone()),
             max_subagent_depth: raw.subagents.max_spawn_depth.unwrap_or(base.max_subagent_depth),
             native_tools: tools.native,

@@ -95,6 +95,11 @@ impl ConfigBuilder {
         Self(self.0.set(&["auth", "profiles", id, "apiKey"], key.into().expose()))
     }
 
+    /// Sets the start of every turn's system prompt.
+    pub fn instructions(self, text: impl Into<String>) -> Self {
+        self.set("agents.defaults.instructions", text.into())
+    }
+
     /// Adds to the only tools that may run: names, groups or patterns.
     pub fn allow_tools(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self(self.0.extend(&["tools", "allow"], tools))

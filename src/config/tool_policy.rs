@@ -14,9 +14,13 @@ use super::{
     ref_syntax,
     report::{Findings, abridged, child},
 };
-use crate::vocabulary::{ModelRef, ProviderId};
+use crate::vocabulary::{ModelRef, ProviderId, ToolSpec};
+
+/// OpenClaw's name for the tools of all MCP servers.
+pub(crate) const MCP_GROUP: &str = "bundle-mcp";
 
 const GROUPS: &[(&str, &[&str])] = &[
+    ("group:plugins", &[MCP_GROUP]),
     ("group:fs", &["read", "write", "edit", "apply_patch"]),
     ("group:runtime", &["exec", "process", "code_execution"]),
     ("group:web", &["web_search", "web_fetch", "x_search"]),
@@ -34,11 +38,18 @@ impl ToolProfile {
     fn tools(self) -> &'static [&'static str] {
         match self {
             Self::Minimal => &["session_status"],
-            Self::Coding => {
-                &["group:fs", "group:runtime", "group:web", "group:sessions", "group:memory", "cron", "image"]
-            }
+            Self::Coding => &[
+                "group:fs",
+                "group:runtime",
+                "group:web",
+                "group:sessions",
+                "group:memory",
+                "cron",
+                "image",
+                MCP_GROUP,
+            ],
             Self::Messaging => {
-                &["group:messaging", "sessions_list", "sessions_history", "sessions_send", "session_status"]
+                &["group:messaging", "sessions_list", "sessions_history", "sessions_send", "session_status", MCP_GROUP]
             }
             Self::Full => &["*"],
         }
@@ -89,14 +100,15 @@ impl ToolPolicy {
     }
 
     pub(crate) fn allows(&self, model: &ModelRef, tool: &str) -> bool {
-        if self.scopes.is_empty() {
-            return true;
+        self.scopes.is_empty() || {
+            let tool = canonical(tool);
+            self.layers(model).all(|layer| layer.admits(|list| list.matches(&tool)))
         }
-        let tool = canonical(tool);
-        self.layers(model).all(|layer| match layer {
-            Layer::Allow(lists) => lists.iter().any(|list| list.matches(&tool)),
-            Layer::Deny(list) => !list.matches(&tool),
-        })
+    }
+
+    /// As [`allows`](Self::allows), for a tool that a list may also know by the host's name for it, or by its group.
+    pub(crate) fn allows_spec(&self, model: &ModelRef, spec: &ToolSpec) -> bool {
+        self.layers(model).all(|layer| layer.admits(|list| list.matches_spec(spec)))
     }
 
     /// Whether any layer that applies to `model` could refuse a tool.
@@ -148,6 +160,16 @@ pub(super) struct ToolSettings {
     pub(super) loop_detection: LoopDetection,
 }
 
+/// What `tools.profile` and `alsoAllow` admit.
+#[derive(Debug, Clone)]
+pub(super) struct ProfileRule(Layer);
+
+impl ProfileRule {
+    pub(super) fn admits(&self, spec: &ToolSpec) -> bool {
+        self.0.admits(|list| list.matches_spec(spec))
+    }
+}
+
 impl ToolSettings {
     /// Adds an inner section. Its profile replaces the outer one; its lists apply as well as the outer ones.
     pub(super) fn with(
@@ -186,8 +208,12 @@ impl ToolSettings {
         })
     }
 
+    pub(super) fn profile(&self) -> Option<ProfileRule> {
+        Layer::profile(self.profile, self.also_allow.clone()).map(ProfileRule)
+    }
+
     pub(super) fn policy(&self) -> ToolPolicy {
-        let everywhere = Layer::profile(self.profile, self.also_allow.clone()).into_iter().collect();
+        let everywhere = self.profile().map(|ProfileRule(layer)| layer).into_iter().collect();
         self.rules.and(&Scope { everywhere, ..Scope::default() }.into())
     }
 }
@@ -209,6 +235,13 @@ fn check(rules: &raw::ToolRules, path: &str, findings: &mut Findings) -> Result<
 }
 
 impl Layer {
+    fn admits(&self, is_in: impl Fn(&Patterns) -> bool) -> bool {
+        match self {
+            Self::Allow(lists) => lists.iter().any(|list| is_in(list)),
+            Self::Deny(list) => !is_in(list),
+        }
+    }
+
     fn all(rules: &raw::ToolRules, path: &str, findings: &mut Findings) -> Result<Vec<Self>, ConfigError> {
         check(rules, path, findings)?;
         let profile = Self::profile(rules.profile, vec![Patterns::allowing(&rules.also_allow)]);
@@ -255,6 +288,12 @@ impl Patterns {
             patterns.names.insert("apply_patch".into());
         }
         Arc::new(patterns)
+    }
+
+    fn matches_spec(&self, spec: &ToolSpec) -> bool {
+        self.matches(&canonical(spec.name()))
+            || spec.own_name() != spec.name() && self.matches(&canonical(spec.own_name()))
+            || spec.group_name().is_some_and(|group| self.names.contains(&*canonical(group)))
     }
 
     fn matches(&self, tool: &str) -> bool {

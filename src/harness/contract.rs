@@ -3,6 +3,7 @@ use async_trait::async_trait;
 use super::{Attempt, Manifest};
 use crate::{
     config::Route,
+    host::through_pointers,
     policy::{RouteFacts, Support},
     vocabulary::{Failure, HarnessId, SessionKey},
 };
@@ -85,6 +86,22 @@ pub trait AgentHarness: Send + Sync + 'static {
         Ok(None)
     }
 }
+
+// A method that is not passed on would fall back to its default without a word.
+#[warn(clippy::missing_trait_methods)]
+const _: () = {
+    through_pointers!(AgentHarness, any box, {
+        fn id() -> HarnessId;
+        fn label() -> &str;
+        fn supports(route: &RouteFacts<'_>) -> Support;
+        fn manifest() -> Manifest;
+        fn ignores(route: &Route) -> Vec<String>;
+        async fn run_attempt(attempt: Attempt) -> Result<(), Failure>;
+        async fn reset(session: &SessionKey, thread: Option<&str>);
+        async fn dispose(scope: Dispose<'_>);
+        async fn check() -> Result<Option<String>, Failure>;
+    });
+};
 
 /// What [`AgentHarness::dispose`] is to let go of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

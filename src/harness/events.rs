@@ -45,6 +45,12 @@ impl EventSink {
         self.send(event).await;
     }
 
+    /// As [`emit`](Self::emit), for an event that a slow reader can do without.
+    pub(super) fn offer(&self, event: Event) {
+        self.observe(&event);
+        self.stream.iter().for_each(|stream| drop(stream.try_send(event.clone())));
+    }
+
     pub(crate) fn observe(&self, event: &Event) {
         for observer in &*self.observers {
             if catch_unwind(AssertUnwindSafe(|| observer.observe(&self.context, event))).is_err() {

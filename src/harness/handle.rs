@@ -146,6 +146,12 @@ impl Attempt {
         self.state.mark_call()
     }
 
+    /// Reports more of the JSON text of the step's call at `index`, for a host that shows calls as they are written.
+    /// It counts as [progress](Self::progress). The whole call still goes to [`call_tools`](Self::call_tools).
+    pub async fn arguments(&self, index: usize, id: &str, name: &str, delta: &str) -> Result<(), Failure> {
+        self.state.arguments(index, id, name, delta).await
+    }
+
     /// Reports the harness's plan, whole.
     pub async fn update_plan(&self, mut steps: Vec<PlanStep>) -> Result<(), Failure> {
         self.state.note_plan(steps.iter().map(|step| step.text.len()).sum(), !steps.is_empty())?;

@@ -172,6 +172,10 @@ impl Journal {
         self.entries.lock().unanswered.is_empty()
     }
 
+    pub(super) fn is_running(&self, id: &CallId) -> bool {
+        self.entries.lock().calls.state(id) == Some(CallState::Started)
+    }
+
     pub(super) fn attempt_ran_a_call(&self) -> bool {
         self.entries.lock().calls.attempt_ran_a_call()
     }
@@ -259,6 +263,13 @@ impl Journal {
         self.entries.lock().answer(result, redacted, CallState::Done);
     }
 
+    /// Adds the result of an action whose tool cannot tell what became of it. No further action may follow.
+    pub(super) fn finish_in_doubt(&self, result: ToolResult, redacted: bool) {
+        let entries = &mut *self.entries.lock();
+        entries.answer(result, redacted, CallState::Unknown);
+        entries.calls.accept_doubt();
+    }
+
     /// Notes that a tool has answered the user itself, so that no model of the turn need say anything.
     pub(super) fn note_answer_by_tool(&self) {
         self.entries.lock().tool_answered_user = true;
@@ -340,6 +351,10 @@ impl Journal {
 
     pub(super) fn has_unknown_outcome(&self) -> bool {
         self.entries.lock().calls.has_unknown_outcome()
+    }
+
+    pub(super) fn has_accepted_doubt(&self) -> bool {
+        self.entries.lock().calls.has_accepted_doubt()
     }
 
     /// Notes that the turn will take no further action, if an outcome is unknown.

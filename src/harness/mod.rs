@@ -39,6 +39,7 @@ pub(crate) use stop::Stop;
 pub(crate) use store_calls::{STORE_TIMEOUT, release, within};
 pub(crate) use supervise::Supervisor;
 pub use toolbox::InvalidTool;
+pub(crate) use toolbox::Toolbox;
 pub(crate) use turn::{Hooks, SharedTurn};
 
 pub use crate::policy::{AuthOwner, RouteFacts, Support};

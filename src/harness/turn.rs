@@ -11,17 +11,17 @@ use super::{
     journal::Journal,
     meter::Meter,
     stop::Stop,
-    toolbox::Toolbox,
+    toolbox::{ToolHooks, Toolbox},
 };
 use crate::{
-    host::{Classifier, StepGuard, TurnContext},
-    vocabulary::{Clock, Failure, Scrubber},
+    host::{Classifier, ProgressSink, StepGuard, TurnContext},
+    vocabulary::{Clock, Event, Failure, Scrubber, ToolCall, ToolProgress},
 };
 
 /// The host's code that attempts reach.
 #[derive(Default)]
 pub(crate) struct Hooks {
-    pub(crate) toolbox: Toolbox,
+    pub(crate) tools: ToolHooks,
     pub(crate) classifiers: Vec<Box<dyn Classifier>>,
     pub(crate) step_guards: Vec<Box<dyn StepGuard>>,
     /// Whether spans may hold the conversation's text.
@@ -32,6 +32,7 @@ pub(crate) struct Hooks {
 pub(crate) struct SharedTurn {
     pub(crate) context: TurnContext,
     pub(crate) hooks: Arc<Hooks>,
+    pub(crate) toolbox: Toolbox,
     pub(crate) stop: Arc<Stop>,
     pub(crate) events: EventSink,
     pub(crate) media: MediaQueue,
@@ -52,6 +53,16 @@ impl SharedTurn {
             self.scrubber.read().strict().scrub_string(&mut over.detail);
         }
         checked
+    }
+}
+
+impl ProgressSink for SharedTurn {
+    fn report(&self, call: &ToolCall, text: &str) {
+        if self.journal.is_running(&call.id) {
+            let text = self.scrubber.read().scrub(text).into_owned();
+            let progress = ToolProgress { call_id: call.id.clone(), name: call.name.clone(), text };
+            self.events.offer(Event::ToolProgress(Arc::new(progress)));
+        }
     }
 }
 

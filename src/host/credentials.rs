@@ -17,7 +17,7 @@ use crate::vocabulary::{Fingerprint, HostError, ProfileId, ProviderId, Secret, T
 /// impl CredentialSource for OwnKeys {
 ///     async fn profiles(&self, provider: &ProviderId, turn: &TurnContext) -> Result<Vec<Profile>, HostError> {
 ///         let key = self.0.get(turn.policy().session().tenant()).filter(|_| *provider == "openai");
-///         Ok(key.map(|key| Profile::new("own", key.fingerprint())).into_iter().collect())
+///         Ok(vec![key.map_or_else(Profile::configured, |key| Profile::new("own", key.fingerprint()))])
 ///     }
 ///
 ///     async fn fetch(&self, _: &Profile, turn: &TurnContext) -> Result<Credential, HostError> {
@@ -30,9 +30,9 @@ use crate::vocabulary::{Fingerprint, HostError, ProfileId, ProviderId, Secret, T
 pub trait CredentialSource: Send + Sync + 'static {
     /// Lists the profiles that this turn may use with `provider`, best first, without reading a secret.
     ///
-    /// Dry runs call it too. An empty list leaves the choice to the configuration; any other
-    /// replaces the configured keys. `auth.order` applies to those that the configuration names.
-    /// An error ends the turn as `host_error`.
+    /// The operator's own keys and logins are used only where the list has [`Profile::configured`]. So an empty list
+    /// skips the provider's models, unless they need no key. `auth.order` applies to the profiles that the
+    /// configuration names. Dry runs call it too. An error ends the turn as `host_error`.
     async fn profiles(&self, provider: &ProviderId, turn: &TurnContext) -> Result<Vec<Profile>, HostError>;
 
     /// Reads a profile's current secret. An error, or outlasting `connectMs`, fails the attempt as `auth`.
@@ -62,6 +62,11 @@ impl Profile {
     /// that of the secret, or of its name and version in the vault.
     pub fn new(id: impl Into<ProfileId>, fingerprint: Fingerprint) -> Self {
         Self { id: id.into(), fingerprint }
+    }
+
+    /// Stands for whatever the configuration has for the provider: its keys, a program's login or a cloud's sign-in.
+    pub fn configured() -> Self {
+        Self::new("", Fingerprint::of(["the configured keys"]))
     }
 }
 

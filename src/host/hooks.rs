@@ -6,7 +6,7 @@ use crate::{
     vocabulary::{Event, Failure, Fallback, HostError, Message, Spend},
 };
 
-/// Sees the events of every turn, apart from text, reasoning, commentary and their discarding.
+/// Sees the events of every turn, apart from the deltas of text, reasoning, commentary and arguments, and their discarding.
 ///
 /// It is called on the turn's own task, so it must not block. Any `Fn(&TurnContext, &Event)` is one.
 ///

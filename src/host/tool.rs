@@ -1,11 +1,13 @@
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::TurnContext;
-use crate::vocabulary::{HostError, Media, Target, ToolCall};
+use crate::vocabulary::{
+    HarnessId, HostError, Media, ModelRef, SessionId, SessionKey, Target, TenantId, ToolCall, ToolSpec,
+};
 
 /// Runs calls of one tool. Any `Fn(Invocation) -> impl Future` of the right output is one.
 ///
@@ -22,6 +24,18 @@ pub trait Tool: Send + Sync + 'static {
     async fn look_up(&self, invocation: Invocation) -> Result<CallOutcome, HostError> {
         let _ = invocation;
         Ok(CallOutcome::Unknown)
+    }
+
+    /// The JSON Schema of its arguments, for a [spec that has none](ToolSpec::named).
+    fn parameters(&self) -> Option<Value> {
+        None
+    }
+
+    /// Checks arguments that have passed the schema. An error goes back to the model as its own mistake, before any
+    /// guard is asked or anything is journalled as started.
+    fn check(&self, arguments: &Value) -> Result<(), String> {
+        let _ = arguments;
+        Ok(())
     }
 }
 
@@ -66,6 +80,11 @@ where
     }
 }
 
+/// Takes a running call's word to the host.
+pub(crate) trait ProgressSink: Send + Sync {
+    fn report(&self, call: &ToolCall, text: &str);
+}
+
 /// One call, and the turn that it belongs to. Clones are cheap.
 #[derive(Debug, Clone)]
 pub struct Invocation {
@@ -75,18 +94,53 @@ pub struct Invocation {
     pub(crate) target: Arc<Target>,
     pub(crate) native: bool,
     pub(crate) approved: bool,
+    /// `None` unless it calls a tool of the host's.
+    pub(crate) spec: Option<ToolSpec>,
+    pub(crate) progress: Option<Weak<dyn ProgressSink>>,
 }
 
 impl Invocation {
+    /// A call that no runtime has made, for the unit test of a tool or guard.
+    ///
+    /// ```
+    /// use remount::tool::Invocation;
+    /// use remount::{SessionKey, TurnContext};
+    ///
+    /// struct User(&'static str);
+    ///
+    /// let turn = TurnContext::new(SessionKey::new("acme", "chat-7")).context(User("admin"));
+    /// let call = Invocation::new("refund", serde_json::json!({"order": 7})).in_turn(turn).approved();
+    /// assert_eq!(call.turn().get::<User>().unwrap().0, "admin");
+    /// ```
+    pub fn new(name: &str, arguments: Value) -> Self {
+        let turn = TurnContext::new(SessionKey::new(TenantId::default(), SessionId::random()));
+        let id = format!("{}-1", turn.policy().turn_id());
+        let target = Target { model: ModelRef::new("none".into(), "none"), harness: HarnessId::PI, profile: None };
+        let (call, target) = (Arc::new(ToolCall::new(&*id, name, arguments)), Arc::new(target));
+        Self { id: id.into(), call, turn, target, native: false, approved: false, spec: None, progress: None }
+    }
+
+    /// The same call in this turn.
+    #[must_use]
+    pub fn in_turn(self, turn: TurnContext) -> Self {
+        Self { turn, ..self }
+    }
+
+    /// The same call once it has been approved.
+    #[must_use]
+    pub fn approved(self) -> Self {
+        Self { approved: true, ..self }
+    }
+
     /// An id that no other call has, in any turn: fit to pass on as an idempotency key. A model that takes over
     /// and repeats an [idempotent](crate::tool::ToolSpec::idempotent) call repeats it under the same id.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The tool's name.
+    /// The tool's name as the host gave it, even if models are shown another.
     pub fn name(&self) -> &str {
-        &self.call.name
+        self.spec.as_ref().map_or(&self.call.name, ToolSpec::own_name)
     }
 
     /// The arguments. For a host tool they have passed its schema.
@@ -118,6 +172,15 @@ impl Invocation {
     pub fn is_approved(&self) -> bool {
         self.approved
     }
+
+    /// Tells the host how the call is getting on, as an [`Event::ToolProgress`](crate::Event::ToolProgress).
+    ///
+    /// It never waits: a stream whose reader is behind misses it. It does nothing once the call has ended.
+    pub fn progress(&self, text: impl AsRef<str>) {
+        if let Some(sink) = self.progress.as_ref().and_then(Weak::upgrade) {
+            sink.report(&self.call, text.as_ref());
+        }
+    }
 }
 
 /// What a tool gives back.
@@ -130,6 +193,8 @@ pub struct ToolOutput {
     pub media: Vec<Media>,
     /// Whether the call failed.
     pub is_error: bool,
+    /// Whether the call may or may not have taken effect.
+    pub is_unknown: bool,
     /// Whether the tool has answered the user itself, so that the model need say nothing more.
     pub answered_user: bool,
     /// The reply that ends the turn after this step, in place of another model request.
@@ -145,6 +210,13 @@ impl ToolOutput {
     /// A failed result.
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }
+    }
+
+    /// A result that says why the tool cannot tell whether the call took effect, as when a connection broke.
+    ///
+    /// Unless the tool is read-only or idempotent, the turn takes no further action, and ends as `outcome_unknown`.
+    pub fn unknown(why: impl Into<String>) -> Self {
+        Self { is_unknown: true, ..Self::error(why) }
     }
 
     /// Adds a file.

@@ -20,7 +20,10 @@ pub(crate) use files::FileTypes;
 #[cfg(feature = "builtin")]
 pub(crate) use last_body::{LastBody, Layout, Seam};
 pub use outcome::{Outcome, RunSummary};
-pub(crate) use tools::ToolCatalog;
+pub(crate) use schema::nesting;
+#[cfg(feature = "typed")]
+pub(crate) use schema::typed::{check_type, schema_of};
+pub(crate) use tools::{CatalogEntry, ToolCatalog};
 pub use tools::{SchemaLoss, ToolPlan};
 #[cfg(feature = "builtin")]
 pub(crate) use transcript::Projection;
@@ -29,7 +32,7 @@ pub use turn::{NativeTools, Trigger, TurnPolicy};
 
 use crate::{
     config::{Route, Thinking},
-    vocabulary::{Fingerprint, Secret, Target},
+    vocabulary::{Fingerprint, Secret, Target, ToolSpec},
 };
 
 /// What one attempt may do and how: the turn's shared policy, and this candidate's route.
@@ -109,7 +112,7 @@ impl RuntimePlan {
 
     /// The host tools to offer, with schemas that this provider accepts.
     pub fn tools(&self) -> &ToolPlan {
-        self.tools.get_or_init(|| self.catalog.plan(&self.route, |name| self.allows_tool(name)))
+        self.tools.get_or_init(|| self.catalog.plan(&self.route, |spec| self.allows_tool(spec)))
     }
 
     /// What the plan says about the harness's own tools.
@@ -124,7 +127,8 @@ impl RuntimePlan {
     /// Whether to switch on the harness's own tool that policy knows as `name`, such as `exec`,
     /// `read`, `write`, `edit`, `apply_patch` or `web_search`.
     pub fn allows_native_tool(&self, name: &str) -> bool {
-        self.policy.native_tools == Some(true) && !self.only_reads && self.allows_tool(name)
+        let may_act = !self.safe_mode && !self.only_reads;
+        may_act && self.policy.native_tools == Some(true) && self.policy.tools.allows(self.route.model(), name)
     }
 
     /// The rules for silent replies.
@@ -142,8 +146,8 @@ impl RuntimePlan {
         &self.target
     }
 
-    pub(crate) fn allows_tool(&self, name: &str) -> bool {
-        let reads = || self.catalog.specs().iter().any(|spec| spec.name() == name && spec.is_read_only());
-        !self.safe_mode && (!self.only_reads || reads()) && self.policy.tools.allows(self.route.model(), name)
+    pub(crate) fn allows_tool(&self, spec: &ToolSpec) -> bool {
+        let is_safe = !self.only_reads || spec.is_read_only();
+        !self.safe_mode && is_safe && self.policy.tools.allows_spec(self.route.model(), spec)
     }
 }

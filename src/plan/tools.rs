@@ -1,8 +1,10 @@
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use parking_lot::RwLock;
+use serde_json::Value;
 
-use super::schema::Dialect;
+use super::schema::{Dialect, validator::Validator};
 use crate::{
     config::{Route, SchemaFamily},
     vocabulary::ToolSpec,
@@ -11,64 +13,109 @@ use crate::{
 /// Reloads can bring new dialects without end; past this many, the oldest is forgotten.
 const MOST_DIALECTS: usize = 64;
 
-/// The host's tool specs as it wrote them, and as each dialect seen so far needs them.
-#[derive(Debug, Default)]
-pub(crate) struct ToolCatalog {
-    originals: Vec<ToolSpec>,
-    normalised: RwLock<Vec<Arc<Normalised>>>,
+/// The host's tools, by the names that models are shown.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ToolCatalog(IndexMap<Arc<str>, Arc<CatalogEntry>>);
+
+/// A tool's spec as the host wrote it, and as each dialect seen so far needs it. Catalogs share it.
+#[derive(Debug)]
+pub(crate) struct CatalogEntry {
+    spec: ToolSpec,
+    validator: Arc<Validator>,
+    normalised: RwLock<Vec<Normalised>>,
 }
 
 #[derive(Debug)]
 struct Normalised {
     family: SchemaFamily,
     unsupported: Vec<String>,
-    tools: Vec<(ToolSpec, Arc<[SchemaLoss]>)>,
+    tool: (ToolSpec, Arc<[SchemaLoss]>),
 }
 
 impl ToolCatalog {
-    pub(crate) fn new(originals: Vec<ToolSpec>) -> Self {
-        Self { originals, normalised: RwLock::default() }
+    /// Adds a tool under a name that providers take, and returns it so. `None` if another has the host's name for it.
+    pub(crate) fn add(&mut self, entry: Arc<CatalogEntry>) -> Option<&ToolSpec> {
+        let spec = entry.spec.renamed(false).unwrap_or_else(|| entry.spec.clone());
+        let spec = match self.0.get(spec.name()) {
+            Some(earlier) if earlier.spec.own_name() == spec.own_name() => return None,
+            Some(_) => spec.renamed(true).filter(|spec| !self.0.contains_key(spec.name()))?,
+            None => spec,
+        };
+        let name = Arc::from(spec.name());
+        let entry = match spec.name() == entry.spec.name() {
+            true => entry,
+            false => Arc::new(CatalogEntry { spec, validator: entry.validator.clone(), normalised: RwLock::default() }),
+        };
+        Some(&self.0.entry(name).or_insert(entry).spec)
     }
 
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.originals.iter().map(ToolSpec::name)
+    /// The tool with this name, and its place.
+    pub(crate) fn get(&self, name: &str) -> Option<(usize, &CatalogEntry)> {
+        self.0.get_full(name).map(|(place, _, entry)| (place, &**entry))
     }
 
-    pub(crate) fn specs(&self) -> &[ToolSpec] {
-        &self.originals
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Arc<CatalogEntry>> {
+        self.0.values()
     }
 
-    pub(crate) fn plan(&self, route: &Route, allowed: impl Fn(&str) -> bool) -> ToolPlan {
+    pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.0.values().map(|entry| &entry.spec)
+    }
+
+    pub(crate) fn plan(&self, route: &Route, allowed: impl Fn(&ToolSpec) -> bool) -> ToolPlan {
         let mut plan = ToolPlan { specs: Vec::new(), losses: Vec::new() };
-        if self.originals.is_empty() {
-            return plan;
-        }
-        for (spec, losses) in self.in_dialect(Dialect::of(route)).tools.iter().filter(|(spec, _)| allowed(spec.name()))
-        {
-            plan.specs.push(spec.clone());
-            plan.losses.extend((!losses.is_empty()).then(|| losses.clone()));
+        for entry in self.entries().filter(|entry| allowed(&entry.spec)) {
+            let (spec, losses) = entry.in_dialect(Dialect::of(route));
+            plan.specs.push(spec);
+            plan.losses.extend((!losses.is_empty()).then_some(losses));
         }
         plan
     }
+}
 
-    fn in_dialect(&self, dialect: Dialect<'_>) -> Arc<Normalised> {
-        let find = |known: &[Arc<Normalised>]| {
-            known.iter().find(|it| it.family == dialect.family && it.unsupported == dialect.unsupported).cloned()
+impl CatalogEntry {
+    /// `Err` says why no model could call the tool.
+    pub(crate) fn new(spec: ToolSpec) -> Result<Self, String> {
+        let validator = Arc::new(Validator::new(spec.parameters())?);
+        if spec.parameters()["type"].as_str().is_some_and(|kind| kind != "object") {
+            return Err("its schema is not that of an object, as arguments must be".into());
+        }
+        Ok(Self { spec, validator, normalised: RwLock::default() })
+    }
+
+    pub(crate) fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    /// `Err` says what is wrong with the arguments.
+    pub(crate) fn check(&self, arguments: &Value) -> Result<(), String> {
+        if !arguments.is_object() {
+            return Err("they must be a JSON object".into());
+        }
+        self.validator.check(arguments, "the arguments")
+    }
+
+    fn in_dialect(&self, dialect: Dialect<'_>) -> (ToolSpec, Arc<[SchemaLoss]>) {
+        let find = |known: &[Normalised]| {
+            let found = known.iter().find(|it| it.family == dialect.family && it.unsupported == dialect.unsupported);
+            found.map(|it| it.tool.clone())
         };
         if let Some(found) = find(&self.normalised.read()) {
             return found;
         }
         let mut known = self.normalised.write();
-        if let Some(found) = find(&known) {
-            return found;
-        }
-        let tools = self.originals.iter().map(|spec| normalise(spec, dialect)).collect();
-        let made = Arc::new(Normalised { family: dialect.family, unsupported: dialect.unsupported.to_vec(), tools });
-        if known.len() >= MOST_DIALECTS {
-            known.remove(0);
-        }
-        known.push(made.clone());
-        made
+        find(&known).unwrap_or_else(|| {
+            let tool = normalise(&self.spec, dialect);
+            if known.len() >= MOST_DIALECTS {
+                known.remove(0);
+            }
+            known.push(Normalised {
+                family: dialect.family,
+                unsupported: dialect.unsupported.to_vec(),
+                tool: tool.clone(),
+            });
+            tool
+        })
     }
 }
 

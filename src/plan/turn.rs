@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::{Budget, Limits, LoopDetection, Sandbox, Thinking, ToolPolicy},
-    vocabulary::{AgentId, ModelRef, SessionKey, TurnId},
+    vocabulary::{AgentId, ModelRef, SessionKey, ToolSpec, TurnId},
 };
 
 /// What started a turn.
@@ -60,6 +60,31 @@ pub struct TurnPolicy {
 }
 
 impl TurnPolicy {
+    pub(crate) fn unrestricted(session: SessionKey) -> Self {
+        Self {
+            turn: TurnId::random(),
+            session,
+            agent: None,
+            trace_id: None,
+            user_id: None,
+            trigger: Trigger::User,
+            prompt_layers: Vec::new(),
+            thinking: None,
+            context_budget: None,
+            budget: Budget::default(),
+            tools: Arc::default(),
+            unasked_tools: None,
+            native_tools: None,
+            loop_detection: LoopDetection::default(),
+            sandbox: None,
+            workspace: None,
+            subagent_tools: Arc::default(),
+            depth: 0,
+            max_depth: 1,
+            limits: Limits::default(),
+        }
+    }
+
     /// The turn's id.
     pub fn turn_id(&self) -> &TurnId {
         &self.turn
@@ -129,8 +154,10 @@ impl TurnPolicy {
         &self.limits
     }
 
-    pub(crate) fn needs_approval(&self, model: &ModelRef, tool: &str) -> bool {
-        self.unasked_tools.as_ref().is_some_and(|unasked| !unasked.allows(model, tool))
+    /// `spec` is that of a host's tool.
+    pub(crate) fn needs_approval(&self, model: &ModelRef, name: &str, spec: Option<&ToolSpec>) -> bool {
+        let allows = |it: &ToolPolicy| spec.map_or_else(|| it.allows(model, name), |spec| it.allows_spec(model, spec));
+        self.unasked_tools.as_deref().is_some_and(|unasked| !allows(unasked))
     }
 
     pub(crate) fn native_tools(&self, model: &ModelRef) -> NativeTools {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::Config,
     harness::{CredentialRefresher, Hooks, Registry},
-    host::{Compactor, CredentialSource, FallbackGuard, Observer, Store, TurnContext},
+    host::{Compactor, CredentialSource, FallbackGuard, Observer, Store, ToolSet, ToolSource, TurnContext},
     vocabulary::{AgentRunResult, HostError},
 };
 
@@ -29,6 +29,8 @@ type ResumeHook =
 pub(crate) struct Parts {
     pub(crate) registry: Registry,
     pub(crate) hooks: Hooks,
+    pub(crate) tools: ToolSet,
+    pub(crate) tool_sources: Vec<Arc<dyn ToolSource>>,
     pub(crate) observers: Vec<Box<dyn Observer>>,
     pub(crate) credentials: Option<Box<dyn CredentialSource>>,
     pub(crate) fallback_guards: Vec<Box<dyn FallbackGuard>>,
@@ -61,7 +63,8 @@ pub(super) struct Core {
 
 impl Core {
     pub(super) fn new(config: Config, store: Arc<dyn Store>, declared: Declared, parts: Parts) -> Self {
-        let sources = Sources { config, registry: parts.registry, declared, switched_off: Default::default() };
+        let Parts { registry, tools, tool_sources, .. } = parts;
+        let sources = Sources { config, registry, tools, tool_sources, declared, switched_off: Default::default() };
         let snapshot = Arc::new(ArcSwap::from_pointee(sources.snapshot()));
         let queues = Arc::new(Queues::new(parts.max_turns));
         store.watch_signals(Arc::<Queues>::downgrade(&queues));

@@ -2,10 +2,10 @@ use std::{any::Any, fmt, path::Path, sync::Arc, time::Duration};
 
 use crate::{
     config::{Budget, Sandbox, Thinking},
-    host::TurnContext,
+    host::{Tool, ToolSet, ToolSource, TurnContext, Values},
     plan::{Trigger, TurnPolicy},
     policy::Resumer,
-    vocabulary::{AgentId, Dollars, Media, Message, SessionId, SessionKey, TenantId, TurnId},
+    vocabulary::{AgentId, Dollars, Media, Message, SessionId, SessionKey, TenantId, ToolSpec, TurnId},
 };
 
 /// One turn to run. Only the prompt is required.
@@ -46,11 +46,15 @@ pub struct TurnRequest {
     pub(super) user_id: Option<String>,
     pub(super) trigger: Trigger,
     pub(super) parent: Option<Arc<TurnPolicy>>,
-    pub(super) host_value: Option<Arc<dyn Any + Send + Sync>>,
+    pub(super) values: Values,
+    pub(super) tool_sources: Vec<Arc<dyn ToolSource>>,
     pub(super) accepts_discard: bool,
     /// The stored turn that this goes on with, in place of a prompt.
     pub(super) resumes: Option<(TurnId, Resumer)>,
 }
+
+/// A request's own tools, which travel among its values so that its subagents get them too.
+pub(super) struct OwnTools(pub(super) Vec<Arc<dyn ToolSource>>);
 
 /// A stored turn that is about to go on. See [`RuntimeBuilder::on_resume`](crate::RuntimeBuilder::on_resume).
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -143,7 +147,7 @@ impl TurnRequest {
         self
     }
 
-    /// Adds a layer to the system prompt.
+    /// Adds a layer to the system prompt, after the agent's own `instructions`.
     pub fn instructions(mut self, layer: impl Into<Arc<str>>) -> Self {
         self.prompt_layers.push(layer.into());
         self
@@ -172,6 +176,19 @@ impl TurnRequest {
     /// As [`max_cost`](Self::max_cost), for the sum of input and output tokens over all its requests.
     pub fn max_total_tokens(mut self, tokens: u64) -> Self {
         self.budget.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Offers this turn a tool beside the runtime's, under the same policy and guards.
+    pub fn tool(self, spec: ToolSpec, tool: impl Tool) -> Self {
+        self.tools(ToolSet::new().tool(spec, tool))
+    }
+
+    /// As [`tool`](Self::tool), for a [`ToolSet`], an MCP server or any other source.
+    ///
+    /// They are not stored: a resumed turn [must be given them again](crate::RuntimeBuilder::on_resume).
+    pub fn tools(mut self, source: impl ToolSource) -> Self {
+        self.tool_sources.push(Arc::new(source));
         self
     }
 
@@ -225,8 +242,10 @@ impl TurnRequest {
     }
 
     /// Carries a value to the host's tools, guards and credential source: [`TurnContext::get`].
+    ///
+    /// A request carries one value of each type. A second of the same type replaces the first.
     pub fn context(mut self, value: impl Any + Send + Sync) -> Self {
-        self.host_value = Some(Arc::new(value));
+        self.values.add(value);
         self
     }
 
@@ -249,7 +268,8 @@ impl TurnRequest {
         self.workspace = self.workspace.or_else(|| policy.workspace.clone());
         self.trace_id = self.trace_id.or_else(|| policy.trace_id.clone());
         self.user_id = self.user_id.or_else(|| policy.user_id.clone());
-        self.host_value = self.host_value.or_else(|| parent.host_value.clone());
+        self.values.inherit(&parent.values);
+        self.tool_sources.splice(..0, parent.get::<OwnTools>().into_iter().flat_map(|own| own.0.iter().cloned()));
         self.parent = Some(policy.clone());
         self
     }

@@ -1,5 +1,6 @@
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
+    fmt,
     sync::{Arc, OnceLock},
 };
 
@@ -7,6 +8,7 @@ use super::Error;
 use crate::{
     config::{Agent, Config, Plugins, ProviderSpec, Route},
     harness::{AgentHarness, Registry, RegistryError},
+    host::{ToolSet, ToolSource},
     policy::{KeySlot, KeySource, Roster},
     vocabulary::{AgentId, HarnessId, Scrubber},
 };
@@ -19,6 +21,8 @@ pub(super) struct Sources {
     pub(super) config: Config,
     /// The built-in, and what the host registered.
     pub(super) registry: Registry,
+    pub(super) tools: ToolSet,
+    pub(super) tool_sources: Vec<Arc<dyn ToolSource>>,
     pub(super) declared: Declared,
     pub(super) switched_off: BTreeSet<HarnessId>,
 }
@@ -32,15 +36,16 @@ impl Sources {
                 tracing::warn!(%error, "a plugin entry is ignored");
             }
         }
-        Snapshot::new(self.config.clone(), registry, &self.switched_off)
+        Snapshot::new(self, registry, self.tool_sources.clone())
     }
 }
 
-/// A configuration and a registry, with every agent's chain. A turn keeps the one it began with.
-#[derive(Debug)]
+/// A configuration, a registry and tools, with every agent's chain. A turn keeps the one it began with.
 pub(super) struct Snapshot {
     pub(super) config: Config,
     pub(super) registry: Registry,
+    pub(super) tools: ToolSet,
+    pub(super) tool_sources: Vec<Arc<dyn ToolSource>>,
     pub(super) scrubber: Scrubber,
     /// The configuration's plugin policy, with the kill switch added.
     plugins: Plugins,
@@ -76,12 +81,13 @@ impl Link {
 }
 
 impl Snapshot {
-    fn new(config: Config, registry: Registry, switched_off: &BTreeSet<HarnessId>) -> Self {
+    fn new(sources: &Sources, registry: Registry, tool_sources: Vec<Arc<dyn ToolSource>>) -> Self {
+        let (config, tools) = (sources.config.clone(), sources.tools.clone());
         let mut plugins = config.plugins().clone();
-        plugins.deny.extend(switched_off.iter().cloned());
+        plugins.deny.extend(sources.switched_off.iter().cloned());
         let (scrubber, providers) = (Scrubber::new(config.secrets()), registry.providers());
         let chains = config.agents().map(|agent| (agent.id.clone(), OnceLock::new())).collect();
-        Self { config, registry, scrubber, plugins, providers, chains }
+        Self { config, registry, tools, tool_sources, scrubber, plugins, providers, chains }
     }
 
     pub(super) fn roster(&self) -> impl Roster {
@@ -102,6 +108,12 @@ impl Snapshot {
             links.collect::<Result<Vec<_>, _>>().map(chain_of).map_err(|error| error.to_string())
         });
         chain.as_ref().map_err(|why| Error::InvalidModel(why.clone()))
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("registry", &self.registry).field("tools", &self.tools).finish_non_exhaustive()
     }
 }
 

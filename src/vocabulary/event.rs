@@ -3,11 +3,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentRunResult, Media, ModelRef, PendingCall, Reason, StepUsage, Target, ToolCall, ToolResult, TraceEntry,
+    AgentRunResult, CallId, Media, ModelRef, PendingCall, Reason, StepUsage, Target, ToolCall, ToolResult, TraceEntry,
 };
 
 /// Something that happened in a turn. It serialises as `{"type": "text", "data": ...}`.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Event {
@@ -25,8 +25,12 @@ pub enum Event {
     Plan(Vec<PlanStep>),
     /// What one model request used, also one that wrote a summary.
     Usage(Arc<StepUsage>),
+    /// More of a call that the model is writing. It is a preview: the call may be mended, refused or never finished.
+    ToolArguments(Arc<ArgumentsDelta>),
     /// A call was admitted and journalled, and now runs.
     ToolStarted(Arc<ToolCall>),
+    /// A running tool has [said](crate::tool::Invocation::progress) how it is getting on.
+    ToolProgress(Arc<ToolProgress>),
     /// A call ended, or was refused.
     ToolEnded(Arc<ToolResult>),
     /// A call is in the store, and waits for [approval](crate::Session::approve). The turn is about to end as open.
@@ -49,8 +53,36 @@ pub enum Event {
     End(Arc<AgentRunResult>),
 }
 
+/// A piece of a call's arguments.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ArgumentsDelta {
+    /// The call's place among those of its model step, from 0.
+    pub index: usize,
+    /// The id that the provider gave the call. If that is empty or taken, the call runs under another.
+    pub call_id: CallId,
+    /// The tool, as the model names it.
+    pub name: String,
+    /// More of the arguments' JSON text.
+    pub delta: String,
+}
+
+/// A word from a running tool. The model does not see it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ToolProgress {
+    /// The call.
+    pub call_id: CallId,
+    /// Its tool.
+    pub name: String,
+    /// What the tool said.
+    pub text: String,
+}
+
 /// A move that a turn makes after a failure or a skip.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Fallback {
     /// What changes.
@@ -100,7 +132,7 @@ impl FallbackKind {
 }
 
 /// One line of a harness's plan.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PlanStep {
     /// What is to be done.

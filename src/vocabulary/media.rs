@@ -20,18 +20,37 @@ const TEXT_SUBTYPES: &[&str] = &[
 pub struct Media {
     mime_type: Arc<str>,
     base64: Arc<str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    name: Option<Arc<str>>,
 }
 
 impl Media {
     /// These bytes, of a type such as `image/png`.
     pub fn new(mime_type: &str, bytes: &[u8]) -> Self {
-        Self { mime_type: mime_type.into(), base64: BASE64_STANDARD.encode(bytes).into() }
+        Self { mime_type: mime_type.into(), base64: BASE64_STANDARD.encode(bytes).into(), name: None }
     }
 
     /// Bytes that are already in padded standard base64; `None` if the text is not that.
     pub fn from_base64(mime_type: &str, base64: &str) -> Option<Self> {
         BASE64_STANDARD.decode(base64).ok()?;
-        Some(Self { mime_type: mime_type.into(), base64: base64.into() })
+        Some(Self { mime_type: mime_type.into(), base64: base64.into(), name: None })
+    }
+
+    /// The same file under a name, such as `invoice.pdf`. A model is told the name of a text file, and of a PDF
+    /// where its api has a place for one.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// The name that a user, tool or server gave it. It is their text: never use it as a path.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The bytes, decoded anew.
+    pub fn bytes(&self) -> Vec<u8> {
+        BASE64_STANDARD.decode(&*self.base64).unwrap_or_default()
     }
 
     /// The type, such as `image/png`.
@@ -82,13 +101,17 @@ impl Media {
 
     /// The same bytes under another type.
     pub(crate) fn with_type(&self, mime_type: &str) -> Self {
-        Self { mime_type: mime_type.into(), base64: self.base64.clone() }
+        Self { mime_type: mime_type.into(), ..self.clone() }
     }
 
-    /// Hides the secrets in a text file, which then is UTF-8, and says whether there were any.
+    /// Hides the secrets in the name, and in a text file, which then is UTF-8, and says whether there were any.
     pub(crate) fn scrub(&mut self, scrubber: &Scrubber) -> bool {
+        let name = self.name.as_deref().map(|name| Arc::from(scrubber.scrub(name)));
+        let was_in_name = name != self.name;
         let clean = self.text().and_then(|mut text| scrubber.scrub_string(&mut text).then_some(text));
-        clean.map(|text| *self = Self::new(&self.essence(), text.as_bytes())).is_some()
+        let was_in_text = clean.map(|text| *self = Self::new(&self.essence(), text.as_bytes())).is_some();
+        self.name = name;
+        was_in_name || was_in_text
     }
 }
 

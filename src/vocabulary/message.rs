@@ -269,6 +269,9 @@ impl ToolCall {
 pub struct ToolResult {
     /// The call that this answers.
     pub call_id: CallId,
+    /// The tool, in [`Event::ToolEnded`](crate::Event::ToolEnded). In a transcript it is empty, since the call names it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
     /// The text for the model.
     pub text: String,
     /// Files that came with it.
@@ -282,7 +285,7 @@ pub struct ToolResult {
 impl ToolResult {
     /// A successful result.
     pub fn new(call_id: impl Into<CallId>, text: impl Into<String>) -> Self {
-        Self { call_id: call_id.into(), text: text.into(), media: Vec::new(), is_error: false }
+        Self { call_id: call_id.into(), name: String::new(), text: text.into(), media: Vec::new(), is_error: false }
     }
 
     /// A refusal or failure.

@@ -20,7 +20,7 @@ mod unfinished;
 mod usage;
 
 pub(crate) use context::{Checkpoint, Content, ContextMemory, ModelNotes, TokenCount, Withheld};
-pub use event::{Event, Fallback, FallbackKind, PlanStep};
+pub use event::{ArgumentsDelta, Event, Fallback, FallbackKind, PlanStep, ToolProgress};
 pub(crate) use failure::{Blame, Category};
 pub use failure::{Failure, HostError, Reason, UnknownReason};
 pub use ids::{AgentId, Api, CallId, HarnessId, ProfileId, ProviderId, SessionId, TenantId, TurnId};

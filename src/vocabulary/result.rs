@@ -1,4 +1,5 @@
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::{
     Dollars, HarnessId, Media, Message, ModelRef, OpenState, PendingCall, ProfileId, Reason, SessionId, TurnId, Usage,
@@ -27,6 +28,9 @@ pub struct AgentRunResult {
     pub status: Status,
     /// The reply. It is empty if the model chose silence, or nothing answered.
     pub final_response: String,
+    /// The reply as JSON that fits the request's [output schema](crate::TurnRequest::output_schema), if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
     /// The model of the last attempt.
     pub used_model: Option<ModelRef>,
     /// The harness of the last attempt.
@@ -60,6 +64,9 @@ pub struct AgentRunResult {
     pub tags: Tags,
     /// Every attempt and skip of this run, in order.
     pub debug_trace: Vec<TraceEntry>,
+    /// For the operator: the tools of sources and of the request that were renamed or left out, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The session that the turn ran in.
     pub session_id: SessionId,
     /// The turn's own id.
@@ -73,6 +80,17 @@ pub struct AgentRunResult {
     pub media: Vec<Media>,
     /// What the turn added to the transcript, from the user's message on.
     pub messages: Vec<Message>,
+}
+
+impl AgentRunResult {
+    /// The [`output`](Self::output) as a Rust type. `Err` if there is none, or it is not a `T`.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
+        let absent = || match &self.error {
+            Some(error) => serde::de::Error::custom(format_args!("the turn has no output: {error}")),
+            None => serde::de::Error::custom("the turn has no output"),
+        };
+        T::deserialize(self.output.as_ref().ok_or_else(absent)?)
+    }
 }
 
 /// How far a turn got.

@@ -1,7 +1,15 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use super::Fingerprint;
+
+/// Providers take names of this many letters, digits, `_` and `-`.
+const LONGEST_NAME: usize = 64;
 
 /// What a model is told about a tool, and how the runtime may run it. It holds no way to run it.
 ///
@@ -15,8 +23,11 @@ use serde_json::Value;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ToolSpec {
     name: Arc<str>,
+    /// The name that the host gave, if models are shown another.
+    own_name: Option<Arc<str>>,
+    group: Option<Arc<str>>,
     description: Arc<str>,
-    parameters: Arc<Value>,
+    parameters: Option<Arc<Value>>,
     effect: Effect,
     parallel: Option<bool>,
     timeout: Option<Duration>,
@@ -37,8 +48,27 @@ pub(crate) enum Effect {
 impl ToolSpec {
     /// Describes a tool whose arguments follow the JSON Schema `parameters`.
     pub fn new(name: &str, description: &str, parameters: Value) -> Self {
-        let (name, description, parameters) = (name.into(), description.into(), Arc::new(parameters));
-        Self { name, description, parameters, effect: Effect::Action, parallel: None, timeout: None }
+        Self::named(name, description).with_parameters(parameters)
+    }
+
+    /// Describes a tool that has [its own schema](crate::tool::Tool::parameters), as a typed one does, or no arguments.
+    pub fn named(name: &str, description: &str) -> Self {
+        Self {
+            name: name.into(),
+            own_name: None,
+            group: None,
+            description: description.into(),
+            parameters: None,
+            effect: Effect::Action,
+            parallel: None,
+            timeout: None,
+        }
+    }
+
+    /// Puts the tool in a group, by whose name a policy can allow, deny or ask about all of its tools.
+    #[must_use]
+    pub fn group(self, name: &str) -> Self {
+        Self { group: Some(name.into()), ..self }
     }
 
     /// Says that the tool changes nothing. Its calls are no actions, and run [beside each other](Self::parallel).
@@ -78,7 +108,9 @@ impl ToolSpec {
 
     /// The JSON Schema of the arguments.
     pub fn parameters(&self) -> &Value {
-        &self.parameters
+        static NO_ARGUMENTS: LazyLock<Value> =
+            LazyLock::new(|| serde_json::json!({"type": "object", "properties": {}}));
+        self.parameters.as_deref().unwrap_or_else(|| &NO_ARGUMENTS)
     }
 
     /// Whether the tool has said that it changes nothing.
@@ -87,7 +119,37 @@ impl ToolSpec {
     }
 
     pub(crate) fn with_parameters(&self, parameters: Value) -> Self {
-        Self { parameters: Arc::new(parameters), ..self.clone() }
+        Self { parameters: Some(Arc::new(parameters)), ..self.clone() }
+    }
+
+    pub(crate) fn or_parameters(self, of_tool: impl FnOnce() -> Option<Value>) -> Self {
+        Self { parameters: self.parameters.or_else(|| of_tool().map(Arc::new)), ..self }
+    }
+
+    /// The name that the host gave.
+    pub(crate) fn own_name(&self) -> &str {
+        self.own_name.as_deref().unwrap_or(&self.name)
+    }
+
+    pub(crate) fn group_name(&self) -> Option<&str> {
+        self.group.as_deref()
+    }
+
+    /// The same tool under a name that providers take, if it lacks one or its name `is_taken`.
+    pub(crate) fn renamed(&self, is_taken: bool) -> Option<Self> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        let own = self.own_name();
+        let fits = (1..=LONGEST_NAME).contains(&own.len()) && own.is_ascii();
+        if !is_taken && (self.own_name.is_some() || fits && own.chars().all(is_plain)) {
+            return None;
+        }
+        let mut name: String = own.chars().take(LONGEST_NAME).map(|c| if is_plain(c) { c } else { '_' }).collect();
+        // What is left of such a name may be all that is left of another, so a digest tells them apart.
+        if is_taken || !fits {
+            let [a, b, c, d, ..] = Fingerprint::of([own]).to_bytes();
+            name = format!("{name:.55}_{:08x}", u32::from_be_bytes([a, b, c, d]));
+        }
+        Some(Self { name: name.into(), own_name: Some(own.into()), ..self.clone() })
     }
 
     pub(crate) fn effect(&self) -> Effect {

@@ -222,3 +222,38 @@ async fn a_call_in_the_start_of_claudes_message_runs() {
     let rig = Rig::raw(MESSAGES, start + &event(json!({"type": "message_stop"})));
     assert_eq!((answer(&rig.run().await), rig.runs()), ("Done.", vec![json!({"n": 1})]));
 }
+
+async fn previews(rig: &Rig) -> Vec<(usize, String, String)> {
+    let (mut turn, mut previews) = (rig.runtime().stream("hi").unwrap(), Vec::<(usize, String, String)>::new());
+    while let Some(event) = turn.next().await {
+        let remount::Event::ToolArguments(piece) = event else { continue };
+        match previews.iter_mut().find(|(index, ..)| *index == piece.index) {
+            Some((.., text)) => *text += &piece.delta,
+            None => previews.push((piece.index, format!("{} {}", piece.call_id, piece.name), piece.delta.clone())),
+        }
+    }
+    previews
+}
+
+#[tokio::test]
+async fn arguments_are_previewed_as_they_arrive_on_every_api() {
+    for api in APIS {
+        let rig = Rig::raw(api, call(api, 0, r#"{"n":1}"#) + &call(api, 1, r#"{"n":2}"#) + &finish(api, "stop"));
+        let expected = [(0, "call_0 note", r#"{"n":1}"#), (1, "call_1 note", r#"{"n":2}"#)];
+        assert_eq!(previews(&rig).await, expected.map(|(at, call, text)| (at, call.into(), text.into())), "{api}");
+    }
+}
+
+#[tokio::test]
+async fn a_preview_repeats_nothing_and_shows_no_key_that_comes_in_pieces() {
+    let streamed =
+        |pieces: &[&str]| pieces.iter().map(|piece| call(CHAT, 0, piece)).collect::<String>() + &finish(CHAT, "stop");
+    for pieces in
+        [&[r#"{"n""#, r#"{"n":1"#, r#"{"n":1}"#][..], &["{}", r#"{"n":"#, "1}"], &[r#"{"n":1}"#, r#"{"n":1}"#]]
+    {
+        assert_eq!(previews(&Rig::raw(CHAT, streamed(pieces))).await[0].2, r#"{"n":1}"#, "{pieces:?}");
+    }
+    let rig =
+        Rig::raw(CHAT, streamed(&[r#"{"key":"sk-sp"#, r#"lit-4711"}"#])).with_entry("apiKey", json!("sk-split-4711"));
+    assert_eq!(previews(&rig).await[0].2, r#"{"key":"[redacted]"}"#);
+}

@@ -26,7 +26,10 @@ impl CredentialSource for Tokens {
     async fn profiles(&self, provider: &ProviderId, turn: &TurnContext) -> Result<Vec<Profile>, HostError> {
         match turn.policy().session().tenant().as_str() {
             "broken" => Err("the vault is sealed".into()),
-            tenant => Ok(Vec::from_iter((*provider == "a").then(|| Profile::new(tenant, Fingerprint::of([tenant]))))),
+            "keyless" => Ok(Vec::new()),
+            "both" => Ok(vec![Profile::new("both", Fingerprint::of(["both"])), Profile::configured()]),
+            tenant if *provider == "a" => Ok(vec![Profile::new(tenant, Fingerprint::of([tenant]))]),
+            _ => Ok(vec![Profile::configured()]),
         }
     }
 
@@ -159,4 +162,27 @@ async fn the_operators_order_holds_for_the_profiles_that_the_operator_knows() {
     let runtime = rig.builder().credentials(Listed(&["own", "a:1", "a:2", "a:3", "spare"])).build().unwrap();
     let prediction = runtime.dry_run("", |_| Suppose::Success).await.unwrap();
     assert_eq!(prediction.candidates[0].profiles, ["own", "a:3", "a:1", "spare"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_without_keys_spends_none_of_the_operators() {
+    let mut rig = Rig::new(&["a", "b", "local"]);
+    rig.provider("b")["headers"] = serde_json::json!({"authorization": "Bearer the-operators-token"});
+    for keyless in ["b", "local"] {
+        rig.provider(keyless).as_object_mut().unwrap().remove("apiKey");
+    }
+    let runtime = rig.builder().credentials(Tokens::default()).build().unwrap();
+    let result = runtime.run(of("keyless")).await.unwrap();
+    assert_eq!(steps(&result), ["a pi skipped auth", "b pi skipped auth", "local pi success"]);
+    assert!(result.debug_trace[0].detail.as_ref().unwrap().contains("Profile::configured"));
+    assert_eq!(steps(&runtime.run(of("x")).await.unwrap()), ["a pi x success"], "nothing was paused");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_operators_key_follows_a_tenants_own_where_the_source_says_so() {
+    let rig = Rig::new(&["a"]);
+    rig.on("a", [Script::failure(Reason::Billing), Script::answer("from a")]);
+    rig.builder().credentials(Tokens::default()).build().unwrap().run(of("both")).await.unwrap();
+    let used: Vec<_> = rig.pi.attempts().into_iter().map(|seen| seen.credential.unwrap().expose().to_owned()).collect();
+    assert_eq!(used, ["token-both-1", "sk-secret-of-a"]);
 }

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use remount::{
-    Error, Event, Failure, HarnessId, Media, Reason, Status, ToolCall, Verdict, async_trait,
+    Event, Failure, HarnessId, Media, Reason, Status, ToolCall, Verdict, async_trait,
     harness::{AgentHarness, Attempt, Manifest, OwnTools, RouteFacts, Support},
     testing::{Script, ScriptedHarness},
     tool::{DenyPatterns, Invocation, ToolOutput, ToolSpec},
@@ -214,12 +214,4 @@ async fn calls_get_distinct_ids_and_a_kept_handle_is_dead() {
     assert!(attempt.call_tools(vec![ToolCall::new("late", "exec", json!({}))]).await.is_err());
     assert!(attempt.text("late").await.is_err());
     assert_eq!(rig.runs().len(), 2);
-}
-
-#[test]
-fn a_tool_that_no_provider_would_take_is_refused_at_build() {
-    let tool = |_| async { Ok(ToolOutput::text("")) };
-    for spec in [spec("exec"), spec("has space"), ToolSpec::new("odd", "", json!({"required": 7}))] {
-        assert!(matches!(Rig::new(&["a"]).builder().tool(spec, tool).build(), Err(Error::Tool(_))));
-    }
 }

@@ -16,6 +16,7 @@ mod journal;
 mod manual;
 mod nesting;
 mod panics;
+mod parts;
 mod pauses;
 mod reloading;
 mod resuming;
@@ -32,5 +33,8 @@ mod tier_one;
 mod tier_two;
 mod timers;
 mod tool_loop;
+mod tool_sets;
+#[cfg(feature = "typed")]
+mod typed;
 #[path = "../stores/wrapper.rs"]
 mod wrapper;

@@ -76,7 +76,7 @@ async fn deep_arguments_of_an_action_that_has_run_are_kept_as_text() {
 }
 
 #[test]
-fn a_schema_that_could_exhaust_the_stack_is_refused() {
+fn a_schema_that_could_exhaust_the_stack_is_left_out() {
     let anchored = |next| json!({"$anchor": format!("a{}", next - 1), "$ref": format!("#a{next}")});
     for (schema, cause) in [
         (nested("items", 129), "128 levels"),
@@ -85,7 +85,7 @@ fn a_schema_that_could_exhaust_the_stack_is_refused() {
         (chain(33, |next| json!({"allOf": [pointer(next)]}), json!({})), "64 references"),
         (chain(65, anchored, json!({"$anchor": "a64"})), "64 references"),
     ] {
-        let error = with_schema(&Rig::new(&["a"]), schema).unwrap_err().to_string();
+        let error = with_schema(&Rig::new(&["a"]), schema).unwrap().warnings()[0].to_string();
         assert!(error.contains(cause), "{error}");
     }
 }

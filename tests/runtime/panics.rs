@@ -19,7 +19,11 @@ impl CredentialSource for Explosive {
     async fn profiles(&self, provider: &ProviderId, _: &TurnContext) -> Result<Vec<Profile>, HostError> {
         match self.0 {
             "" => explode(),
-            own => Ok(Vec::from_iter((*provider == own).then(|| Profile::new("own", Fingerprint::default())))),
+            own => Ok(vec![if *provider == own {
+                Profile::new("own", Fingerprint::default())
+            } else {
+                Profile::configured()
+            }]),
         }
     }
 

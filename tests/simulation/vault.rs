@@ -75,7 +75,7 @@ impl CredentialSource for Vault {
             let key = format!("{}{index}", turn.policy().session().tenant());
             Profile::new(format!("{provider}:{key}"), Fingerprint::of([key, found.account.to_string()]))
         };
-        Ok((0..found.host_keys).map(profile).collect())
+        Ok((0..found.host_keys).map(profile).chain((found.host_keys == 0).then(Profile::configured)).collect())
     }
 
     async fn fetch(&self, profile: &Profile, _: &TurnContext) -> Result<Credential, HostError> {

@@ -37,6 +37,26 @@ impl Arguments {
         self.text.len().saturating_sub(before)
     }
 
+    /// The part of `piece` that has not come before, for a preview. `is_whole` says that it is all of the text.
+    pub(super) fn new_in<'p>(&self, piece: &'p str, is_whole: bool) -> &'p str {
+        let latest = self.openings.last().and_then(|at| self.text.get(*at..));
+        let after_repeat = piece.strip_prefix(&self.text).or_else(|| piece.strip_prefix(latest?));
+        match after_repeat {
+            // Some servers open every call with this, whatever follows.
+            _ if piece == EMPTY && self.text.is_empty() => "",
+            _ if self.text == EMPTY => {
+                if piece == EMPTY {
+                    ""
+                } else {
+                    piece
+                }
+            }
+            Some(rest) if is_whole || piece.starts_with('{') => rest,
+            _ if is_whole => "",
+            _ => piece,
+        }
+    }
+
     /// Whether `piece` opens an object just where one has closed.
     pub(super) fn is_closed_before(&self, piece: &str) -> bool {
         self.text.ends_with('}') && piece.starts_with('{')

@@ -83,11 +83,16 @@ impl Calls {
         self.current
     }
 
-    /// Adds a fragment, and returns how many bytes of it were new.
-    pub(super) fn add(&mut self, fragment: CallFragment<'_>) -> usize {
+    /// The id and the tool of the call at this place.
+    pub(super) fn names(&self, at: usize) -> (&str, &str) {
+        self.calls.get(at).map(|call| (&*call.id, &*call.name)).unwrap_or_default()
+    }
+
+    /// Adds a fragment. Returns how many bytes it adds, and the arguments in it that have not come before.
+    pub(super) fn add<'f>(&mut self, fragment: CallFragment<'f>) -> (usize, &'f str) {
         let CallFragment { id, index, name, arguments, whole } = fragment;
         if id.is_empty() && name.is_empty() && arguments.is_empty() {
-            return 0;
+            return (0, "");
         }
         let mut new_bytes = 0;
         self.current = self.find(&fragment).unwrap_or_else(|| {
@@ -96,7 +101,7 @@ impl Calls {
             new_bytes += size_of::<OpenCall>();
             self.calls.len() - 1
         });
-        let Some(call) = self.calls.get_mut(self.current) else { return 0 };
+        let Some(call) = self.calls.get_mut(self.current) else { return (0, "") };
         if call.id.is_empty() && !id.is_empty() {
             call.id = id.into();
             self.by_id.insert(id.into(), self.current);
@@ -106,7 +111,8 @@ impl Calls {
             call.name = name.into();
             new_bytes += name.len();
         }
-        new_bytes + if whole { call.arguments.replace(arguments) } else { call.arguments.push(arguments) }
+        let preview = call.arguments.new_in(arguments, whole);
+        (new_bytes + if whole { call.arguments.replace(arguments) } else { call.arguments.push(arguments) }, preview)
     }
 
     /// The call that a fragment continues; `None` if it starts one.

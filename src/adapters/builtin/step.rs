@@ -42,6 +42,8 @@ enum Output {
     Reasoning,
     Signature,
     CallBegins,
+    /// Part of the call at this place.
+    Arguments(usize),
 }
 
 impl Step {
@@ -112,11 +114,12 @@ impl Step {
     pub fn call(&mut self, fragment: CallFragment<'_>) {
         let calls = self.calls.get_or_insert_default();
         let known = calls.len();
-        let bytes = calls.add(fragment);
+        let ((bytes, preview), at) = (calls.add(fragment), calls.current());
         if calls.len() > known {
             self.push(Output::CallBegins, "");
         }
-        self.progress(bytes);
+        self.queue(Output::Arguments(at), preview);
+        self.progress(bytes.saturating_sub(preview.len()));
     }
 
     /// Reports more of a refusal, which makes the step fail as `content_policy`.
@@ -229,6 +232,10 @@ impl Step {
                 Output::Reasoning => self.attempt.reasoning(text).await?,
                 Output::Signature => self.attempt.sign_reasoning(text)?,
                 Output::CallBegins => self.attempt.mark_call()?,
+                Output::Arguments(at) => {
+                    let (id, name) = self.calls.as_ref().map(|calls| calls.names(at)).unwrap_or_default();
+                    self.attempt.arguments(at, id, name, text).await?;
+                }
             }
         }
         self.queued_text.clear();

@@ -50,7 +50,7 @@ pub(crate) enum Item<'a> {
 pub(crate) enum Content<'a> {
     InputText { text: &'a str },
     InputImage { image_url: AsString<DataUrl<'a>>, detail: &'static str },
-    InputFile { filename: &'static str, file_data: AsString<DataUrl<'a>> },
+    InputFile { filename: &'a str, file_data: AsString<DataUrl<'a>> },
     OutputText { text: &'a str },
     SummaryText { text: &'a str },
     ReasoningText { text: &'a str },
@@ -129,7 +129,7 @@ fn file(media: &Media) -> Content<'_> {
     if media.is_image() {
         Content::InputImage { image_url: url, detail: "auto" }
     } else {
-        Content::InputFile { filename: PDF_NAME, file_data: url }
+        Content::InputFile { filename: pdf_name(media), file_data: url }
     }
 }
 
@@ -152,8 +152,10 @@ impl<T: fmt::Display> Serialize for AsString<T> {
     }
 }
 
-/// Projection leaves only images and PDFs. OpenAI wants a name with a PDF, and [`Media`] has none.
-pub(crate) const PDF_NAME: &str = "document.pdf";
+/// Projection leaves only images and PDFs. OpenAI wants a name with a PDF, and reads the type from its ending.
+pub(crate) fn pdf_name(media: &Media) -> &str {
+    media.name().filter(|name| name.ends_with(".pdf") && name.len() <= 255).unwrap_or("document.pdf")
+}
 
 pub(crate) struct DataUrl<'a>(pub(crate) &'a Media);
 

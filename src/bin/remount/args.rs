@@ -251,7 +251,7 @@ pub(crate) struct Doctor {
     /// Repair legacy spellings in the file, keeping its comments, and leave a backup beside it
     #[arg(long)]
     pub(crate) fix: bool,
-    /// Send one short prompt to each candidate; this uses tokens
+    /// Try a prompt, a tool round and a takeover on each candidate; this uses tokens
     #[arg(long)]
     pub(crate) probe: bool,
 }

@@ -24,6 +24,8 @@ objects! {
         /// Settings by `provider/model` or `provider/*`.
         models: InOrder<ModelEntry>,
         model_policy: ModelPolicy,
+        /// The start of the system prompt, before a request's own instructions.
+        instructions: Option<String>,
         /// Extra fields for the request body, for every model.
         params: Map<String, Value>,
         tools: Tools,

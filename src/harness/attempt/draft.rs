@@ -1,11 +1,13 @@
 //! The model's output in one step: in order of arrival for the journal, and as events for the host.
 
-use std::{borrow::Cow, collections::VecDeque, mem::take};
+use std::{borrow::Cow, collections::VecDeque, mem::take, sync::Arc};
 
 use crate::{
     plan::Delivery,
     policy::markup::{self, Found},
-    vocabulary::{Event, Media, Message, Part, Reasoning, Role, Scrubber, Secret, Signature, ToolCall},
+    vocabulary::{
+        ArgumentsDelta, CallId, Event, Media, Message, Part, Reasoning, Role, Scrubber, Secret, Signature, ToolCall,
+    },
 };
 
 #[derive(Debug, Default)]
@@ -21,7 +23,7 @@ pub(super) struct Draft {
     holds_markup: bool,
     /// Whether the host's last text has turned out to be commentary, from which the reply must stand apart.
     needs_break: bool,
-    /// Reasoning and commentary that the host has not been sent.
+    /// Reasoning, commentary and arguments that the host has not been sent.
     asides: VecDeque<(Aside, String)>,
     /// Whether the reasoning at the end was reported late, and came before the rest.
     has_late_reasoning: bool,
@@ -42,10 +44,16 @@ enum Block {
 }
 
 /// Output that is no part of the reply.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Aside {
     Reasoning,
     Commentary,
+    /// Only the host is shown these. The journal gets the whole call.
+    Arguments {
+        index: usize,
+        call_id: CallId,
+        name: String,
+    },
 }
 
 /// What must be kept from the host while output is still arriving.
@@ -86,10 +94,11 @@ impl Draft {
     }
 
     pub(super) fn add_aside(&mut self, kind: Aside, delta: &str, is_streamed: bool) {
-        match (kind, self.blocks.last_mut()) {
+        match (&kind, self.blocks.last_mut()) {
             (Aside::Commentary, Some(Block::Commentary(text))) => text.push_str(delta),
             (Aside::Commentary, _) => self.blocks.push(Block::Commentary(delta.into())),
             (Aside::Reasoning, _) => self.change_reasoning(|block| block.text.push_str(delta)),
+            (Aside::Arguments { .. }, _) => {}
         }
         match self.asides.back_mut() {
             Some((last, text)) if *last == kind => text.push_str(delta),
@@ -173,13 +182,20 @@ impl Draft {
     fn next_aside(&mut self, filter: &Filter<'_>) -> Option<Event> {
         let (kind, mut text) = self.asides.pop_front()?;
         filter.scrubber.scrub_string(&mut text);
-        let may_grow = !filter.step_is_over && self.asides.is_empty() && self.shown == self.text.len();
+        let may_grow = !filter.step_is_over && self.asides.is_empty();
+        let may_grow = may_grow && (self.shown == self.text.len() || matches!(kind, Aside::Arguments { .. }));
         let held = text.split_off(if may_grow { before_partial_key(&text, filter.key) } else { text.len() });
         if !held.is_empty() {
-            self.asides.push_front((kind, held));
+            self.asides.push_front((kind.clone(), held));
         }
-        (!text.is_empty())
-            .then(|| if kind == Aside::Reasoning { Event::Reasoning(text) } else { Event::Commentary(text) })
+        (!text.is_empty()).then(|| match kind {
+            Aside::Reasoning => Event::Reasoning(text),
+            Aside::Commentary => Event::Commentary(text),
+            Aside::Arguments { index, call_id, mut name } => {
+                filter.scrubber.scrub_string(&mut name);
+                Event::ToolArguments(Arc::new(ArgumentsDelta { index, call_id, name, delta: text }))
+            }
+        })
     }
 
     fn next_text(&mut self, filter: &Filter<'_>) -> Option<String> {

@@ -264,14 +264,27 @@ impl AttemptState {
         self.aside(Aside::Commentary, delta).await
     }
 
+    pub(crate) async fn arguments(
+        self: &Arc<Self>,
+        index: usize,
+        id: &str,
+        name: &str,
+        delta: &str,
+    ) -> Result<(), Failure> {
+        if self.turn().events.stream().is_none() {
+            return self.progress(delta.len());
+        }
+        self.aside(Aside::Arguments { index, call_id: id.into(), name: name.into() }, delta).await
+    }
+
     async fn aside(self: &Arc<Self>, kind: Aside, delta: &str) -> Result<(), Failure> {
         {
             let mut live = self.output(delta.len())?;
             if !delta.is_empty() {
-                live.draft.add_aside(kind, delta, self.turn().events.stream().is_some());
-                if kind == Aside::Commentary {
+                if kind != Aside::Reasoning {
                     live.end_thinking();
                 }
+                live.draft.add_aside(kind, delta, self.turn().events.stream().is_some());
             }
         }
         self.show(false).await
@@ -324,16 +337,16 @@ impl AttemptState {
     }
 
     /// Safe mode offers none, but its instructions may still speak of them.
-    fn tools_it_may_name(&self) -> &[ToolSpec] {
-        if self.plan().safe_mode { self.plan().catalog.specs() } else { self.plan().tools().specs() }
+    fn tools_it_may_name(&self) -> impl Iterator<Item = &str> {
+        let hidden = self.plan().safe_mode.then(|| self.plan().catalog.specs()).into_iter().flatten();
+        self.plan().tools().specs().iter().chain(hidden).map(ToolSpec::name)
     }
 
     /// The tool of a call that the reply spells out as markup.
     pub(crate) fn written_call(&self) -> Option<(usize, String)> {
-        let tools = self.tools_it_may_name();
+        self.tools_it_may_name().next()?;
         let live = self.live.lock();
-        let found = markup::written_call(live.draft.text(), tools.iter().map(|tool| tool.name()));
-        found.filter(|_| !tools.is_empty()).map(|(at, tool)| (at, tool.to_owned()))
+        markup::written_call(live.draft.text(), self.tools_it_may_name()).map(|(at, tool)| (at, tool.to_owned()))
     }
 
     pub(crate) fn cut_text(&self, at: usize) {
@@ -420,7 +433,7 @@ impl AttemptState {
                 let (mut live, scrubber) = (self.live.lock(), turn.scrubber.read());
                 let refreshed = self.setup.host_key.as_ref().and_then(|key| key.latest());
                 let key = refreshed.as_ref().or(self.plan().credential());
-                let offers_tools = !self.tools_it_may_name().is_empty();
+                let offers_tools = self.tools_it_may_name().next().is_some();
                 let filter = Filter { scrubber: &scrubber, key, offers_tools, step_is_over };
                 let Some(event) = live.draft.next_event(&filter) else { break };
                 let Event::Text(text) = &event else {

@@ -10,10 +10,8 @@ use super::{
     passage::{Entry, Passage, Refusal, Review},
 };
 use crate::{
-    harness::{
-        attempt::{Acting, AttemptState},
-        toolbox::nesting,
-    },
+    harness::attempt::{Acting, AttemptState},
+    plan::nesting,
     vocabulary::{Effect, Failure, ToolCall, ToolResult},
 };
 
@@ -50,7 +48,7 @@ pub(crate) async fn send_back_written_call(
 ) -> Result<(), Failure> {
     attempt.cut_text(at);
     let acting = attempt.start_acting()?;
-    let passage = Passage::propose(attempt, ToolCall::new("", tool, serde_json::json!({})), Effect::Action);
+    let passage = Passage::propose(attempt, ToolCall::new("", tool, serde_json::json!({})), Effect::Action, None);
     let refuse = async move {
         Passage::journal(passage.attempt(), &[(&passage, Entry::Refused)]).await?;
         passage.refuse(Refusal::Mistake(WRITTEN_AS_TEXT.into())).await;
@@ -61,14 +59,15 @@ pub(crate) async fn send_back_written_call(
 
 /// Finds the call's tool, and applies policy and the schema.
 fn read(attempt: &Arc<AttemptState>, order: &CallOrder, mut call: ToolCall) -> Call {
-    let toolbox = &attempt.turn().hooks.toolbox;
+    let toolbox = &attempt.turn().toolbox;
     let spec = toolbox.find(&mut call);
     let mistake = match spec {
         Some(_) => toolbox.check_arguments(&mut call).err(),
         None => Some(no_such_tool(attempt, &call.name)),
     };
-    let passage = Passage::propose(attempt, call, spec.map_or(Effect::Action, |spec| spec.effect()));
-    let refusal = spec.and_then(|_| passage.forbidden()).or(mistake.map(Refusal::Mistake));
+    let passage = Passage::propose(attempt, call, spec.map_or(Effect::Action, |spec| spec.effect()), spec);
+    let refusal =
+        spec.and_then(|_| passage.forbidden().or_else(|| passage.barred_by_doubt())).or(mistake.map(Refusal::Mistake));
     let place = order.join(refusal.is_some() || spec.is_some_and(|spec| spec.is_parallel()));
     Call { passage, place, refusal }
 }
@@ -116,13 +115,14 @@ async fn run_step(
 async fn run(Call { passage, place, refusal }: Call) -> Result<ToolResult, Failure> {
     let turn = passage.attempt().turn();
     turn.stop.guard(place.wait()).await?;
-    if let Some(refusal) = refusal {
+    // An earlier call of this step may have ended in doubt.
+    if let Some(refusal) = refusal.or_else(|| passage.barred_by_doubt()) {
         return Ok(passage.refuse(refusal).await);
     }
     passage.clear_to_start().await?;
     let span = passage.report_start().await;
     turn.stop.check()?;
     passage.may_have_started();
-    let output = turn.stop.guard(turn.hooks.toolbox.run(passage.invocation())).instrument(span.span.clone()).await?;
+    let output = turn.stop.guard(turn.toolbox.run(passage.invocation())).instrument(span.span.clone()).await?;
     passage.finish(output, span).await
 }

@@ -8,9 +8,9 @@ use crate::{
         attempt::{Acting, AttemptState},
         manifest::OwnTools,
         spans::ToolSpan,
-        toolbox::nesting,
     },
     host::ToolOutput,
+    plan::nesting,
     vocabulary::{Effect, Failure, ToolCall},
 };
 
@@ -78,14 +78,14 @@ impl AnnouncedAction {
 
 pub(crate) async fn ask_native(attempt: &Arc<AttemptState>, call: ToolCall) -> Result<Permission, Failure> {
     nesting::check_call(&call).map_err(|failure| attempt.revoke(failure))?;
-    decide(Passage::propose(attempt, call, Effect::NativeAction), false).await
+    decide(Passage::propose(attempt, call, Effect::NativeAction, None), false).await
 }
 
 async fn decide(passage: Passage, is_journalled: bool) -> Result<Permission, Failure> {
     let attempt = passage.attempt().clone();
     let acting = attempt.start_acting()?;
     let decide = async move {
-        let refusal = match passage.forbidden() {
+        let refusal = match passage.forbidden().or_else(|| passage.barred_by_doubt()) {
             None => match passage.review_new().await? {
                 Review::Refused(refusal) => Some(refusal),
                 // The guards' wish for approval of a native action comes back as a refusal.
@@ -119,7 +119,7 @@ pub(crate) async fn announce_native(
     if nesting::check_call(&call).is_err() {
         call.arguments = serde_json::json!({"input": call.arguments.to_string()});
     }
-    let passage = Passage::propose(attempt, call, Effect::NativeAction);
+    let passage = Passage::propose(attempt, call, Effect::NativeAction, None);
     // It may be under way whether or not the store takes note.
     passage.may_have_started();
     let journal = async move {

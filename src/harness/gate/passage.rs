@@ -14,16 +14,21 @@ use crate::{
     policy::{Unsettled, View, call_digest},
     vocabulary::{
         Answer, Effect, Event, Failure, Fingerprint, HarnessId, OpenState, Part, PendingCall, Reason, ToolCall,
-        ToolResult,
+        ToolResult, ToolSpec,
     },
 };
 
+const IN_DOUBT: &str = "The call was not run: an earlier call has an unknown outcome, so no action may follow.";
+
 /// Who has made a call: a running attempt, or one of an earlier run of the turn.
 pub(super) trait Caller {
-    fn turn(&self) -> &SharedTurn;
+    fn turn(&self) -> &Arc<SharedTurn>;
 
     /// Whether policy allows the call.
     fn allows(&self, invocation: &Invocation) -> bool;
+
+    /// Whether an unknown outcome bars further actions.
+    fn is_in_doubt(&self) -> bool;
 
     /// What its model was shown.
     fn view(&self) -> View;
@@ -44,13 +49,19 @@ pub(super) trait Caller {
 }
 
 impl Caller for AttemptState {
-    fn turn(&self) -> &SharedTurn {
-        self.turn()
+    fn turn(&self) -> &Arc<SharedTurn> {
+        &self.setup.turn
     }
 
     fn allows(&self, invocation: &Invocation) -> bool {
-        let (plan, name) = (self.plan(), invocation.name());
-        if invocation.is_native() { plan.allows_native_tool(name) } else { plan.allows_tool(name) }
+        match &invocation.spec {
+            Some(spec) => self.plan().allows_tool(spec),
+            None => self.plan().allows_native_tool(invocation.name()),
+        }
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.turn().journal.has_accepted_doubt()
     }
 
     fn view(&self) -> View {
@@ -121,8 +132,13 @@ pub(super) enum Refusal {
 
 impl Passage {
     /// Enters the call in the journal as proposed.
-    pub(super) fn propose(attempt: &Arc<AttemptState>, mut call: ToolCall, effect: Effect) -> Self {
-        let (turn, digest) = (attempt.turn(), call_digest(&call));
+    pub(super) fn propose(
+        attempt: &Arc<AttemptState>,
+        mut call: ToolCall,
+        effect: Effect,
+        spec: Option<&ToolSpec>,
+    ) -> Self {
+        let (turn, digest) = (&attempt.setup.turn, call_digest(&call));
         let invocation = Invocation {
             id: turn.journal.propose(&mut call, digest, effect).into(),
             call: Arc::new(call),
@@ -130,6 +146,8 @@ impl Passage {
             target: attempt.plan().target.clone(),
             native: effect == Effect::NativeAction,
             approved: false,
+            spec: spec.cloned(),
+            progress: Some(Arc::<SharedTurn>::downgrade(turn)),
         };
         Self { caller: attempt.clone(), invocation, digest, effect }
     }
@@ -182,7 +200,7 @@ impl Passage {
 
 impl<C: Caller> Passage<C> {
     /// For a call that an earlier run has journalled.
-    pub(super) fn resume(caller: &Arc<C>, unsettled: &Unsettled, effect: Effect) -> Self {
+    pub(super) fn resume(caller: &Arc<C>, unsettled: &Unsettled, effect: Effect, spec: Option<&ToolSpec>) -> Self {
         let (turn, call) = (caller.turn(), &unsettled.call);
         let invocation = Invocation {
             id: turn.journal.invocation_id(unsettled.number).into(),
@@ -191,6 +209,8 @@ impl<C: Caller> Passage<C> {
             target: unsettled.by.clone(),
             native: false,
             approved: turn.journal.answer_for(&call.id) == Some(Answer::Approved),
+            spec: spec.cloned(),
+            progress: Some(Arc::<SharedTurn>::downgrade(turn)),
         };
         Self { caller: caller.clone(), invocation, digest: call_digest(call), effect }
     }
@@ -205,8 +225,14 @@ impl<C: Caller> Passage<C> {
 
     /// Why policy forbids the call, if it does.
     pub(super) fn forbidden(&self) -> Option<Refusal> {
-        let why = || format!("The tool {} is not allowed here.", self.invocation.name());
+        let why = || format!("The tool {} is not allowed here.", self.invocation.call.name);
         (!self.caller.allows(&self.invocation)).then(|| Refusal::Denial(why()))
+    }
+
+    /// The refusal of an action that would follow an unknown outcome.
+    pub(super) fn barred_by_doubt(&self) -> Option<Refusal> {
+        let is_barred = self.effect != Effect::ReadOnly && self.caller.is_in_doubt();
+        is_barred.then(|| Refusal::Denial(IN_DOUBT.into()))
     }
 
     /// Decides on a call that policy allows. `Err` if the caller ends while a guard is being asked.
@@ -220,7 +246,7 @@ impl<C: Caller> Passage<C> {
         if let Some(why) = turn.journal.read(|own| handed_back_mark(&call.arguments, &view, own)) {
             return deny(why.into());
         }
-        match self.caller.while_open(turn.hooks.toolbox.ask_guards(&self.invocation)).await? {
+        match self.caller.while_open(turn.hooks.tools.ask_guards(&self.invocation)).await? {
             Ok(time) => Ok(time.map_or(Review::Allowed, Review::Ask)),
             Err(why) => deny(why),
         }
@@ -268,8 +294,9 @@ impl<C: Caller> Passage<C> {
 
     /// Passes the output of a call that has run through the host's middleware, and stores it.
     pub(super) async fn finish(&self, output: ToolOutput, span: ToolSpan) -> Result<ToolResult, Failure> {
-        let turn = self.caller.turn();
-        let processed = turn.hooks.toolbox.post_process(&self.invocation, self.caller.aliases(), output);
+        // Middleware may replace the output, and must not hide a doubt by that.
+        let (turn, is_unknown) = (self.caller.turn(), output.is_unknown);
+        let processed = turn.hooks.tools.post_process(&self.invocation, self.caller.aliases(), output);
         let mut output = turn.stop.guard(processed).await?;
         if let Some(reply) = output.final_reply.take() {
             self.caller.end_turn_with(reply);
@@ -277,12 +304,20 @@ impl<C: Caller> Passage<C> {
         if output.answered_user && !output.is_error {
             turn.journal.note_answer_by_tool();
         }
+        if is_unknown && self.effect != Effect::ReadOnly {
+            output.is_error = true;
+            output.text = format!("outcome unknown: this call may or may not have taken effect. {}", output.text);
+        }
         let (result, redacted) = self.result(output, false);
         span.ended(&result);
         turn.media.hold(result.media.iter().cloned());
-        turn.journal.finish(result.clone(), redacted);
+        if is_unknown && self.effect > Effect::Idempotent {
+            turn.journal.finish_in_doubt(result.clone(), redacted);
+        } else {
+            turn.journal.finish(result.clone(), redacted);
+        }
         turn.journal.store().await?;
-        turn.events.emit(Event::ToolEnded(Arc::new(result.clone()))).await;
+        self.report_end(&result).await;
         Ok(result)
     }
 
@@ -294,8 +329,14 @@ impl<C: Caller> Passage<C> {
         };
         self.caller.turn().journal.refuse(result.clone(), redacted);
         self.caller.tool_span(&self.invocation).refused(&result);
-        self.caller.turn().events.emit(Event::ToolEnded(Arc::new(result.clone()))).await;
+        self.report_end(&result).await;
         result
+    }
+
+    async fn report_end(&self, result: &ToolResult) {
+        let turn = self.caller.turn();
+        let name = turn.scrubber.read().scrub(&self.invocation.call.name).into_owned();
+        turn.events.emit(Event::ToolEnded(Arc::new(ToolResult { name, ..result.clone() }))).await;
     }
 
     /// Closes an announced call that turned out not to run as announced.
@@ -306,7 +347,7 @@ impl<C: Caller> Passage<C> {
     /// What the model is shown of `output`, and whether a secret was hidden in it.
     fn result(&self, output: ToolOutput, is_mistake: bool) -> (ToolResult, bool) {
         let ToolOutput { text, media, is_error, .. } = output;
-        let mut result = ToolResult { call_id: self.invocation.call.id.clone(), text, media, is_error };
+        let mut result = ToolResult { media, is_error, ..ToolResult::new(&self.invocation.call.id, text) };
         let redacted = result.scrub(&self.caller.turn().scrubber.read());
         let (text, limit) = (&mut result.text, self.caller.turn().context.policy().limits().tool_result_bytes);
         if text.len() > limit {

@@ -17,8 +17,6 @@ use crate::{
     vocabulary::{Effect, Event, Failure, Fingerprint, HarnessId, Message, ToolResult},
 };
 
-const IN_DOUBT: &str = "The call was not run: an earlier call has an unknown outcome, so no action may follow.";
-
 /// Stands in for the attempt that made a call.
 #[derive(Debug)]
 struct EarlierAttempt {
@@ -65,9 +63,10 @@ pub(crate) async fn finish_step(
 
 async fn settle(caller: Arc<EarlierAttempt>, mut unsettled: Unsettled) -> Result<(), Failure> {
     let turn = &caller.turn;
-    let (journal, toolbox) = (&turn.journal, &turn.hooks.toolbox);
+    let (journal, toolbox) = (&turn.journal, &turn.toolbox);
     // A deploy may have changed what the tool declares, and the more careful declaration holds.
-    let effect = toolbox.find(&mut unsettled.call).map_or(Effect::Action, |it| it.effect()).max(unsettled.effect);
+    let spec = toolbox.find(&mut unsettled.call);
+    let effect = spec.map_or(Effect::Action, |it| it.effect()).max(unsettled.effect);
     let mut may_have_run = unsettled.may_have_started && unsettled.effect != Effect::ReadOnly;
     let mut found = None;
     if effect == Effect::NativeAction {
@@ -77,7 +76,7 @@ async fn settle(caller: Arc<EarlierAttempt>, mut unsettled: Unsettled) -> Result
         }
         return Ok(());
     } else if may_have_run && effect == Effect::Action {
-        let passage = Passage::resume(&caller, &unsettled, effect);
+        let passage = Passage::resume(&caller, &unsettled, effect, spec);
         match turn.stop.guard(toolbox.look_up(passage.invocation())).await? {
             CallOutcome::Done(output) => found = Some(output),
             CallOutcome::NotStarted => may_have_run = false,
@@ -89,13 +88,12 @@ async fn settle(caller: Arc<EarlierAttempt>, mut unsettled: Unsettled) -> Result
     }
     journal.reopen(&mut unsettled, effect, may_have_run, turn.meter.spend());
     let mistake = toolbox.check_arguments(&mut unsettled.call).err();
-    let passage = Passage::resume(&caller, &unsettled, effect);
+    let passage = Passage::resume(&caller, &unsettled, effect, spec);
     if let Some(output) = found {
         return passage.finish(output, caller.tool_span(passage.invocation())).await.map(drop);
     }
-    let is_barred = !may_have_run && effect != Effect::ReadOnly && journal.has_unknown_outcome();
     let refusal = passage.forbidden().or(mistake.map(Refusal::Mistake));
-    let review = match refusal.or_else(|| is_barred.then(|| Refusal::Denial(IN_DOUBT.into()))) {
+    let review = match refusal.or_else(|| passage.barred_by_doubt().filter(|_| !may_have_run)) {
         Some(refusal) => Review::Refused(refusal),
         None => passage.review().await?,
     };
@@ -120,12 +118,18 @@ async fn settle(caller: Arc<EarlierAttempt>, mut unsettled: Unsettled) -> Result
 }
 
 impl Caller for EarlierAttempt {
-    fn turn(&self) -> &SharedTurn {
+    fn turn(&self) -> &Arc<SharedTurn> {
         &self.turn
     }
 
     fn allows(&self, invocation: &Invocation) -> bool {
-        self.turn.context.policy().tools.allows(&invocation.target().model, invocation.name())
+        let (policy, model) = (&self.turn.context.policy().tools, &invocation.target().model);
+        // A tool that is gone is the model's mistake, not a denial.
+        invocation.spec.as_ref().is_none_or(|spec| policy.allows_spec(model, spec))
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.turn.journal.has_unknown_outcome()
     }
 
     fn view(&self) -> View {

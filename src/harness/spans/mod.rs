@@ -322,7 +322,7 @@ impl AttemptSpan {
     }
 
     pub(super) fn tool(&self, invocation: &Invocation, turn: &SharedTurn) -> ToolSpan {
-        let (scrubber, catalog) = (turn.scrubber.read().strict(), &turn.hooks.toolbox.catalog);
+        let scrubber = turn.scrubber.read().strict();
         let span = child_of(&self.span, || {
             observation!(
                 "tool" under &self.span,
@@ -335,7 +335,7 @@ impl AttemptSpan {
             )
         });
         // A name that no tool has is the model's own text.
-        let known = invocation.is_native() || catalog.names().any(|name| name == invocation.name());
+        let known = invocation.is_native() || invocation.spec.is_some();
         let name = scrubber.scrub(if known || self.content { invocation.name() } else { "unknown" });
         self.describe(&span, invocation.turn().policy(), invocation.target());
         span.record("otel.name", format!("execute_tool {}", clip(&name)))

@@ -1,8 +1,12 @@
-//! Rewrites a tool's JSON Schema into the subset that a provider takes.
+//! JSON Schemas: checks values against them, and rewrites them into the subset that a provider takes.
 
 mod family;
+pub(crate) mod nesting;
 mod refs;
+#[cfg(feature = "typed")]
+pub(super) mod typed;
 mod unions;
+pub(super) mod validator;
 mod walk;
 
 use serde_json::{Value, json};

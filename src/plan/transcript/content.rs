@@ -155,10 +155,11 @@ fn as_file(media: &Media, rules: &Rules<'_>) -> Option<Media> {
 /// At most `limit` bytes of a text file, or a note in place of any other file.
 fn as_text(media: &Media, limit: usize) -> String {
     let essence = media.essence();
-    let Some(text) = media.text() else { return format!("[A file of type {essence:.100} is not shown.]") };
+    let named = media.name().map(|name| format!(" named {:?}", format!("{name:.200}"))).unwrap_or_default();
+    let Some(text) = media.text() else { return format!("[A file of type {essence:.100}{named} is not shown.]") };
     let (kept, rest) = (0..=limit.min(text.len())).rev().find_map(|at| text.split_at_checked(at)).unwrap_or_default();
     let end = if rest.is_empty() { "End of the file.".into() } else { format!("truncated: {} more bytes", rest.len()) };
-    format!("[A file of type {essence:.100}:]\n{kept}\n[{end}]")
+    format!("[A file of type {essence:.100}{named}:]\n{kept}\n[{end}]")
 }
 
 fn is_blank(text: &str) -> bool {

@@ -20,7 +20,8 @@ pub(crate) enum Progress {
     NativeActions(HarnessId),
     /// An action has no result, or a harness that cannot report its actions has had the prompt.
     InDoubt,
-    /// As `InDoubt`, but the turn has been resumed since. It goes on anywhere, with read-only tools alone.
+    /// As `InDoubt`, but the model has been told, by a resume or by the tool itself. The turn goes on anywhere, with
+    /// read-only tools alone.
     OnlyReads,
 }
 
@@ -257,6 +258,10 @@ impl Calls {
     /// Notes that the turn will take no further action if an outcome is unknown, and says whether one is.
     pub(crate) fn accept_doubt(&mut self) -> bool {
         self.has_accepted_doubt = self.has_unknown_outcome();
+        self.has_accepted_doubt
+    }
+
+    pub(crate) fn has_accepted_doubt(&self) -> bool {
         self.has_accepted_doubt
     }
 

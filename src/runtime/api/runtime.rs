@@ -88,7 +88,8 @@ impl Runtime {
         self.core.queues.cancel_all()
     }
 
-    /// Refuses new turns, gives those under way `grace` to finish, stops the rest, and disposes of every harness.
+    /// Refuses new turns, gives those under way `grace` to finish, stops the rest, and disposes of every harness
+    /// and tool source.
     ///
     /// On a durable store a turn that is stopped is left open for another gateway, and its result
     /// [says so](AgentRunResult::open). No tool then starts in the second half of `grace`, so that running ones can finish.
@@ -107,6 +108,9 @@ impl Runtime {
         for (_, registered) in snapshot.load().registry.iter() {
             let harness = registered.harness.clone();
             chores.spawn(async move { harness.dispose(Dispose::All).await });
+        }
+        for source in snapshot.load().tool_sources.iter().cloned() {
+            chores.spawn(async move { source.shut_down().await });
         }
         chores.close();
         let _ = timeout(STOP_LIMIT, chores.wait()).await;

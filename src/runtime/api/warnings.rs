@@ -15,15 +15,20 @@ use crate::{
 };
 
 impl Runtime {
-    /// The configuration's warnings, and one for each model of a chain that will not run as written.
+    /// The configuration's warnings, and one for each model of a chain and each tool that will not run as written.
     pub fn warnings(&self) -> Vec<Warning> {
         let snapshot = self.core.snapshot.load();
         let of_plugins = snapshot.registry.iter().flat_map(|(_, registered)| &registered.manifest.warnings);
         let mut warnings: Vec<_> = snapshot.config.warnings().iter().chain(of_plugins).cloned().collect();
+        let of_tool =
+            |warning: &String| Warning::new("tools", warning, "mend the name or the schema that the host gives it");
+        warnings.extend(snapshot.tools.warnings().iter().map(of_tool));
         let mut seen = BTreeSet::new();
         // Beside a default agent, the defaults' chain runs only where an agent inherits it.
         let runnable = || snapshot.config.agents().skip(1).chain(snapshot.config.agent(None));
         let is_used = |agent: &&Agent| agent.id.is_some() || runnable().any(|it| Arc::ptr_eq(&it.chain, &agent.chain));
+        let hidden = runnable().filter_map(|agent| agent.hidden_tools(snapshot.tools.specs()));
+        warnings.extend(hidden.filter(|warning| seen.insert(warning.path().to_owned())));
         for agent in snapshot.config.agents().filter(is_used).filter(Config::has_new_chain()) {
             let path = format!("{}.model", agent.path);
             match snapshot.chain(agent) {

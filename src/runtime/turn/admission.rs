@@ -180,13 +180,16 @@ impl Admitter<'_> {
         record: &TurnRecord,
         stored: &StoredRequest,
     ) -> Result<(), Failure> {
-        let has_tool = |name: &str| self.core.hooks.toolbox.catalog.names().any(|known| known == name);
+        let has_tool = |name: &str| request.tools.get(name).is_some();
         let mut approved = record.approvals.iter().filter(|it| it.answer == Some(Answer::Approved));
         let lack = match approved.find(|it| record.held.contains(&it.call) && !has_tool(&it.pending.name)) {
             Some(approval) => format!("its approved call needs the tool {}, which is not here", approval.pending.name),
             // Without it, guards and the credential source would take the turn for nobody's.
-            None if stored.had_context && request.context.host_value.is_none() => {
+            None if stored.had_context && !request.has_context() => {
                 "its request had a context, which must be given again: see `RuntimeBuilder::on_resume`".into()
+            }
+            None if stored.had_tools && request.original.tool_sources.is_empty() => {
+                "its request had tools of its own, which must be given again: see `RuntimeBuilder::on_resume`".into()
             }
             None => return Ok(()),
         };

@@ -60,9 +60,8 @@ impl Fitter {
         let mut opened = self.with(|state, own| {
             state.is_safe_mode = choice.kind == Some(FallbackKind::SafeMode);
             if choice.harness.is_builtin() {
-                let (policy, mut tools) = (self.request.policy(), self.core.hooks.toolbox.catalog.specs().iter());
-                let has_tools = || !state.is_safe_mode && tools.any(|it| policy.tools.allows(route.model(), it.name()));
-                state.adjustments = route.adjustments(policy.thinking, has_tools);
+                let has_tools = || !state.is_safe_mode && self.request.tools_for(route.model()).next().is_some();
+                state.adjustments = route.adjustments(self.request.policy().thinking, has_tools);
             }
             state.views.select(choice.candidate, choice.kind == Some(FallbackKind::Compaction), || self.limits(route));
             if state.is_safe_mode {
@@ -108,12 +107,8 @@ impl Fitter {
 
     fn limits(&self, route: &Route) -> ModelLimits {
         let policy = self.request.policy();
-        let (shared, model) = (self.request.context.policy.clone(), route.model().clone());
-        let catalog = self.core.hooks.toolbox.catalog.clone();
-        let overhead = move || {
-            let tools = catalog.specs().iter().filter(|tool| shared.tools.allows(&model, tool.name()));
-            estimate_overhead(shared.prompt_layers(), tools)
-        };
+        let (request, model) = (self.request.clone(), route.model().clone());
+        let overhead = move || estimate_overhead(request.policy().prompt_layers(), request.tools_for(&model));
         ModelLimits {
             model: route.model().clone(),
             window: route.context_window(),

@@ -21,7 +21,7 @@ use super::{
     summaries::Summaries,
 };
 use crate::{
-    harness::{EventSink, Journal, MediaQueue, Meter, SharedTurn, Stop, release, spans},
+    harness::{EventSink, Journal, MediaQueue, Meter, SharedTurn, Stop, Toolbox, release, spans},
     policy::{self, Fact, TurnState, Views},
     runtime::{
         Error, TurnRequest,
@@ -111,6 +111,10 @@ impl QueuedTurn {
         let (mut lock, seen) = self.stop.guard(take_session(&self.core, &self.request, &mut self.ticket)).await??;
         // A turn that the new configuration would refuse runs as it was accepted.
         let _ = self.request.follow(&self.core.snapshot.load());
+        if self.request.has_tool_sources() {
+            // The admission sees a stop too, and frees the lock.
+            let _ = self.stop.guard(Box::pin(self.request.gather_tools())).await;
+        }
         let (core, stop, clock, arrived) = (&*self.core, &*self.stop, self.clock, self.arrived);
         let admitted = Admitter { core, stop, lock: &mut *lock, clock, arrived }.admit(&mut self.request, seen).await;
         let Start { opening, history, session, earlier } = match admitted {
@@ -134,6 +138,7 @@ impl QueuedTurn {
         let turn = Arc::new(SharedTurn {
             context: self.request.context.clone(),
             hooks: self.core.hooks.clone(),
+            toolbox: Toolbox(self.request.tools.clone()),
             stop: self.stop.clone(),
             events: self.events(),
             media: MediaQueue::default(),
@@ -198,6 +203,7 @@ impl QueuedTurn {
         }
         journal.wind_up(result.open.is_some());
         let mut result = with_journal(result, turn);
+        result.warnings = self.request.tool_warnings();
         fitter.conclude(&result);
         journal.conclude(&mut result, turn.meter.spend());
         let result = Box::new(self.summarized(result, state.has_acted()));

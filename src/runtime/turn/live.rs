@@ -134,7 +134,7 @@ impl<'a> Live<'a> {
             only_reads: attempt.only_reads,
             keeps_connection: attempt.keeps_connection,
             files: registered.manifest.files.clone(),
-            catalog: turn.hooks.toolbox.catalog.clone(),
+            catalog: self.request.tools.catalog().clone(),
             tools: OnceLock::new(),
             room_for_reply: 0.into(),
             #[cfg(feature = "builtin")]

@@ -13,6 +13,7 @@ mod request;
 pub(super) mod resolve;
 mod stored_request;
 mod summaries;
+mod tools;
 
 pub(super) use lifecycle::QueuedTurn;
 pub use prediction::Suppose;

@@ -51,7 +51,9 @@ pub(in crate::runtime) async fn predict(
     request: TurnRequest,
     suppose: impl FnMut(&Target) -> Suppose,
 ) -> Result<Prediction, Error> {
-    let request = Arc::new(ResolvedRequest::new(core.snapshot.load_full(), request)?);
+    let mut request = Arc::new(ResolvedRequest::new(core.snapshot.load_full(), request)?);
+    Arc::make_mut(&mut request).context.is_dry_run = true;
+    request.gather_tools().await;
     let stored = read_session(core, &request, None).await?;
     let began = core.clock.synchronized().now();
     let views =
@@ -70,7 +72,7 @@ pub(in crate::runtime) async fn predict(
     driver.drive().await;
     let routes: Vec<_> = driver.resolve_the_rest().await.iter().map(|link| link.route.clone()).collect();
     Ok(Prediction {
-        result: driver.state.result(),
+        result: AgentRunResult { warnings: request.tool_warnings(), ..driver.state.result() },
         candidates: routes.into_iter().zip(driver.state.candidates().iter().cloned()).collect(),
         wait: driver.backend.now.since(began),
         fallbacks: driver.backend.fallbacks,

@@ -4,15 +4,17 @@ use tokio::time::Instant;
 
 use crate::{
     config::{Agent, Sandbox, Thinking, ToolPolicy},
-    host::TurnContext,
+    host::{ToolSet, TurnContext},
     plan::{Trigger, TurnPolicy},
     policy::{SUMMARY_INSTRUCTIONS, refusal},
     runtime::{
         Error, TurnRequest,
+        request::OwnTools,
         snapshot::{Chain, Snapshot, chain_of},
     },
     vocabulary::{
-        AgentRunResult, Failure, Fingerprint, Message, Part, Reason, Role, SessionId, SessionKey, SessionState, TurnId,
+        AgentRunResult, Failure, Fingerprint, Message, ModelRef, Part, Reason, Role, SessionId, SessionKey,
+        SessionState, ToolSpec, TurnId,
     },
 };
 
@@ -27,6 +29,8 @@ pub(super) struct ResolvedRequest {
     pub(super) snapshot: Arc<Snapshot>,
     pub(super) context: TurnContext,
     pub(super) prompt: Message,
+    /// The runtime's own, until those of the sources are gathered.
+    pub(super) tools: ToolSet,
     pub(super) supplied_history: Option<Arc<Vec<Message>>>,
     pub(super) idempotency_key: Option<Fingerprint>,
     pub(super) timeout: Option<Duration>,
@@ -54,10 +58,14 @@ impl ResolvedRequest {
         }
         let text = (!request.prompt.trim().is_empty()).then_some(Part::Text(take(&mut request.prompt)));
         let prompt = Message::new(Role::User, text.into_iter().chain(request.media.drain(..).map(Part::Media)));
-        let host_value = request.host_value.take();
+        let mut values = take(&mut request.values);
+        if !request.tool_sources.is_empty() {
+            values.add(OwnTools(request.tool_sources.clone()));
+        }
         Ok(Self {
             prompt: prompt.scrubbed(&snapshot.scrubber).in_turn(&policy.turn),
-            context: TurnContext { policy: Arc::new(policy), host_value, arrived: Instant::now() },
+            context: TurnContext { policy: Arc::new(policy), values, arrived: Instant::now(), is_dry_run: false },
+            tools: snapshot.tools.clone(),
             supplied_history: request.history.take(),
             idempotency_key: request.idempotency_key.take().map(|key| Fingerprint::of([key])),
             timeout: request.timeout.or(agent.timeout).map(|timeout| timeout.min(LONGEST_TURN)),
@@ -85,7 +93,6 @@ impl ResolvedRequest {
     pub(super) fn for_summary(&self, prompt: String, chain: Chain, time: Duration) -> Result<Self, Error> {
         let TurnRequest { tenant, agent, model, trace_id, user_id, workspace, sandbox, budget, .. } =
             self.original.clone();
-        let host_value = self.context.host_value.clone();
         let request = TurnRequest {
             tenant,
             agent,
@@ -95,15 +102,28 @@ impl ResolvedRequest {
             workspace,
             sandbox,
             budget,
-            host_value,
+            values: self.context.values.clone(),
             ..TurnRequest::new(prompt)
         };
-        let request = request.instructions(SUMMARY_INSTRUCTIONS).deny_tool("*").thinking(Thinking::Off).timeout(time);
-        Ok(Self { chain, ..Self::new(self.snapshot.clone(), request.history(Vec::new()))? })
+        let request = request.deny_tool("*").thinking(Thinking::Off).timeout(time);
+        let mut resolved = Self { chain, ..Self::new(self.snapshot.clone(), request.history(Vec::new()))? };
+        // The agent's own instructions are for its answers.
+        Arc::make_mut(&mut resolved.context.policy).prompt_layers = vec![SUMMARY_INSTRUCTIONS.into()];
+        Ok(resolved)
     }
 
     pub(super) fn policy(&self) -> &TurnPolicy {
         &self.context.policy
+    }
+
+    /// Whether the host gave it a context.
+    pub(super) fn has_context(&self) -> bool {
+        self.context.values.iter().any(|value| !value.is::<OwnTools>())
+    }
+
+    /// The tools that policy allows this model.
+    pub(super) fn tools_for<'a>(&'a self, model: &'a ModelRef) -> impl Iterator<Item = &'a ToolSpec> {
+        self.tools.specs().filter(|spec| self.policy().tools.allows_spec(model, spec))
     }
 
     /// The result if the request is not admitted.
@@ -181,7 +201,7 @@ fn policy(snapshot: &Snapshot, agent: &Agent, request: &TurnRequest, turn: TurnI
         trace_id: request.trace_id.clone(),
         user_id: request.user_id.clone(),
         trigger: request.trigger,
-        prompt_layers: request.prompt_layers.clone(),
+        prompt_layers: agent.instructions.iter().chain(&request.prompt_layers).cloned().collect(),
         thinking: request.thinking.or(agent.thinking),
         context_budget: request.context_budget.or(agent.context_tokens),
         budget: agent.budget.and(request.budget),

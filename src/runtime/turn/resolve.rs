@@ -24,7 +24,9 @@ pub(super) async fn candidate(
 ) -> Result<Candidate, Failure> {
     let route = &*link.route;
     let keeps_connection = pin.is_some_and(|pin| pin.connection.as_ref() == Some(route.model()));
-    let keys = if keeps_connection { [KeySlot::absent(route)].into() } else { list_keys(core, request, link).await? };
+    let listed = if keeps_connection { None } else { list_keys(core, request, link).await? };
+    let has_no_key = listed.is_none() && !keeps_connection;
+    let keys = listed.unwrap_or_else(|| [KeySlot::absent(route)].into());
     let facts = RouteFacts {
         route,
         auth: if keeps_connection { AuthOwner::Harness } else { auth_owner(route, &keys) },
@@ -36,7 +38,10 @@ pub(super) async fn candidate(
     };
     let mut candidate = choose(&request.snapshot, facts, keys, pin);
     log_selection(route, &candidate.selection);
-    candidate.unfit = candidate.unfit.or_else(|| missing_capability(core, request, route));
+    candidate.unfit = candidate.unfit.or_else(|| missing_capability(request, route));
+    if has_no_key && candidate.unfit.is_none() {
+        candidate.unfit = operators_credential(&request.snapshot, link, &candidate.selection.harness);
+    }
     Ok(candidate)
 }
 
@@ -56,8 +61,8 @@ pub(in crate::runtime) fn describe(core: &Core, snapshot: &Snapshot, agent: &Age
     choose(snapshot, facts, link.keys.clone(), None)
 }
 
-/// The keys in the order that this turn is to try them: the host's if it has any, or else the configured ones.
-async fn list_keys(core: &Core, request: &ResolvedRequest, link: &Link) -> Result<Arc<[KeySlot]>, Failure> {
+/// The keys in the order that this turn is to try them. `None` if the host's source gives it none.
+async fn list_keys(core: &Core, request: &ResolvedRequest, link: &Link) -> Result<Option<Arc<[KeySlot]>>, Failure> {
     let (route, snapshot) = (&link.route, &request.snapshot);
     let mut keys = link.keys.clone();
     if let Some(credentials) = core.credentials.as_ref().filter(|_| route.disabled.is_none()) {
@@ -66,13 +71,21 @@ async fn list_keys(core: &Core, request: &ResolvedRequest, link: &Link) -> Resul
             let detail = format!("the credential source failed: {error}");
             Failure::new(Reason::HostError, snapshot.scrubber.strict().scrub(&detail))
         })?;
-        let mut seen = HashSet::new();
-        arrange(&mut profiles, route, &snapshot.config);
-        profiles.retain(|profile| seen.insert(profile.fingerprint));
-        if !profiles.is_empty() {
-            let slot = |it: Profile| KeySlot::new(route, Some(it.id), it.fingerprint, KeySource::Host);
-            keys = profiles.into_iter().map(slot).collect();
+        if profiles.is_empty() {
+            return Ok(None);
         }
+        arrange(&mut profiles, route, &snapshot.config);
+        let (configured, mut seen) = (Profile::configured(), HashSet::new());
+        let slots = profiles.into_iter().flat_map(|profile| match profile == configured {
+            true => link.keys.to_vec(),
+            false => vec![KeySlot::new(route, Some(profile.id), profile.fingerprint, KeySource::Host)],
+        });
+        let mut slots: Vec<_> = slots.filter(|slot| seen.insert(slot.fingerprint)).collect();
+        // Beside the host's keys, having no configured one is nothing to try.
+        if slots.len() > 1 && route.sign_in.is_none() {
+            slots.retain(|slot| slot.source != KeySource::Absent || slot.profile.is_some());
+        }
+        keys = slots.into();
     }
     if keys.len() > 1 && snapshot.config.failover().key_selection == KeySelection::Spread {
         // Each session ranks each key by itself, so adding or losing a key moves no other key's sessions.
@@ -83,7 +96,7 @@ async fn list_keys(core: &Core, request: &ResolvedRequest, link: &Link) -> Resul
             (!leads).then(|| Fingerprint::of([session.as_bytes(), &key.fingerprint.to_bytes()]))
         });
     }
-    Ok(keys)
+    Ok(Some(keys))
 }
 
 /// Puts the ref's own profile first, and applies `auth.order` to the profiles that the configuration names.
@@ -128,9 +141,24 @@ fn choose(snapshot: &Snapshot, facts: RouteFacts<'_>, keys: Arc<[KeySlot]>, pin:
     keys::narrow(candidate, snapshot, facts)
 }
 
-fn missing_capability(core: &Core, request: &ResolvedRequest, route: &Route) -> Option<Failure> {
-    let has_tools =
-        || core.hooks.toolbox.catalog.names().any(|name| request.policy().tools.allows(route.model(), name));
+/// Why a turn that the host gave no key may not use the route: it would run at the operator's expense.
+fn operators_credential(snapshot: &Snapshot, link: &Link, harness: &HarnessId) -> Option<Failure> {
+    let route = &link.route;
+    let needs_one = link.keys.iter().any(|key| key.source != KeySource::Absent)
+        || route.missing_key.is_some()
+        || route.sign_in.is_some()
+        || route.has_credential_header()
+        || route.allows_harness_login()
+        || route.base_url().is_none() && snapshot.registry.get(harness).is_some_and(|it| it.manifest.own_login);
+    needs_one.then(|| {
+        let provider = route.model().provider();
+        let detail = format!("the credential source lists no key for {provider}, nor `Profile::configured`");
+        Failure::new(Reason::Auth, detail).caused_by_host()
+    })
+}
+
+fn missing_capability(request: &ResolvedRequest, route: &Route) -> Option<Failure> {
+    let has_tools = || request.tools_for(route.model()).next().is_some();
     let lacks = "the turn offers tools, and the model has compat.supportsTools false";
     (route.compat.supports_tools == Some(false) && has_tools()).then(|| Failure::new(Reason::MissingCapability, lacks))
 }

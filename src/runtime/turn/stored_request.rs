@@ -33,6 +33,8 @@ pub(in crate::runtime) struct StoredRequest {
     trigger: Trigger,
     unnamed: bool,
     pub(super) had_context: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) had_tools: bool,
     tools: Arc<ToolPolicy>,
     subagent_tools: Arc<ToolPolicy>,
     unasked_tools: Option<Arc<ToolPolicy>>,
@@ -63,7 +65,8 @@ impl RecordSource for ResolvedRequest {
             user_id: policy.user_id.clone(),
             trigger: policy.trigger,
             unnamed: self.unnamed,
-            had_context: self.context.host_value.is_some(),
+            had_context: self.has_context(),
+            had_tools: !original.tool_sources.is_empty(),
             tools: policy.tools.clone(),
             subagent_tools: policy.subagent_tools.clone(),
             unasked_tools: policy.unasked_tools.clone(),

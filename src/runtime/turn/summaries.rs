@@ -18,7 +18,7 @@ use super::{
     request::ResolvedRequest,
 };
 use crate::{
-    harness::{EventSink, Journal, SharedTurn},
+    harness::{EventSink, Journal, SharedTurn, Toolbox},
     host::{Compactor, SessionLock, StoreError, Write},
     policy::{Compaction, History, Lead, Opening, Record, Views, summary_prompt},
     runtime::{
@@ -167,6 +167,7 @@ impl Summaries {
         let turn = Arc::new(SharedTurn {
             context: request.context.clone(),
             hooks: parent.hooks.clone(),
+            toolbox: Toolbox(request.tools.clone()),
             events: EventSink::new(Arc::default(), None, request.context.clone(), stop.clone()),
             stop,
             media: Default::default(),

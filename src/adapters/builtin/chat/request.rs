@@ -11,7 +11,7 @@ use crate::{
             body::{self, Body, Exchange},
             caching::{Mark, Markable, Marks},
         },
-        wire::responses::{AsString, DataUrl, PDF_NAME},
+        wire::responses::{AsString, DataUrl, pdf_name},
     },
     config::{NoText, ReasoningContent, Route, Thinking, ThinkingFormat},
     plan::RuntimePlan,
@@ -76,7 +76,7 @@ enum ContentPart<'a> {
 
 #[derive(Serialize)]
 struct File<'a> {
-    filename: &'static str,
+    filename: &'a str,
     file_data: AsString<DataUrl<'a>>,
 }
 
@@ -340,6 +340,6 @@ fn file(media: &Media) -> ContentPart<'_> {
     if media.is_image() {
         ContentPart::ImageUrl { image_url: Image { url } }
     } else {
-        ContentPart::File { file: File { filename: PDF_NAME, file_data: url } }
+        ContentPart::File { file: File { filename: pdf_name(media), file_data: url } }
     }
 }

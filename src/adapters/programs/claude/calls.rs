@@ -118,6 +118,11 @@ impl<'a> Calls<'a> {
         Use { call: ToolCall::new(id, name, input), runner, is_cut_off }
     }
 
+    /// The name under which the host knows the tool that Claude Code calls `name`.
+    pub(super) fn host_name(&self, name: &str) -> String {
+        name.strip_prefix(HOST_PREFIX).or_else(|| native::policy_name(self.attempt.plan(), name)).unwrap_or(name).into()
+    }
+
     fn offers(&self, name: &str) -> bool {
         self.attempt.plan().tools().specs().iter().any(|tool| tool.name() == name)
     }

@@ -94,6 +94,10 @@ pub(super) struct Started {
 pub(super) enum Opened {
     #[serde(alias = "redacted_thinking")]
     Thinking,
+    ToolUse {
+        id: String,
+        name: String,
+    },
     #[serde(other)]
     Other,
 }

@@ -69,6 +69,14 @@ struct Reply {
     tokens: Option<Tokens>,
     stop: Option<StopReason>,
     has_text: bool,
+    /// The call that is being written.
+    call: Option<OpenCall>,
+}
+
+struct OpenCall {
+    index: usize,
+    id: String,
+    name: String,
 }
 
 impl<'a, T> Turn<'a, T> {
@@ -139,13 +147,25 @@ impl<'a, T> Turn<'a, T> {
             (StreamEvent::ContentBlockStart { content_block: Opened::Thinking }, Phase::Streaming(_)) => {
                 self.attempt.begin_thinking()?;
             }
+            (
+                StreamEvent::ContentBlockStart { content_block: Opened::ToolUse { id, name } },
+                Phase::Streaming(reply),
+            ) => {
+                let index = reply.call.as_ref().map_or(0, |last| last.index + 1);
+                reply.call = Some(OpenCall { index, id, name: self.calls.host_name(&name) });
+            }
             (StreamEvent::ContentBlockDelta { delta }, Phase::Streaming(reply)) => match delta {
                 Delta::Text { text } => {
                     reply.has_text = reply.has_text || !text.trim().is_empty();
                     self.attempt.text(&text).await?;
                 }
                 Delta::Thinking { thinking } => self.attempt.reasoning(&thinking).await?,
-                Delta::Arguments { partial_json } => self.attempt.progress(partial_json.len())?,
+                Delta::Arguments { partial_json } => match &reply.call {
+                    Some(OpenCall { index, id, name }) => {
+                        self.attempt.arguments(*index, id, name, &partial_json).await?
+                    }
+                    None => self.attempt.progress(partial_json.len())?,
+                },
                 Delta::Other => {}
             },
             (StreamEvent::MessageDelta { delta, usage }, Phase::Streaming(reply)) => {

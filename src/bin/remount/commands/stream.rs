@@ -57,12 +57,16 @@ fn remarks(event: &Event) -> Vec<String> {
         Event::ToolStarted(call) => {
             format!("running {} {}", call.name, abridged(&call.arguments.to_string(), LONGEST_ARGUMENTS))
         }
-        Event::ToolEnded(result) if result.is_error => format!("the tool failed: {}", wording::detail(&result.text)),
+        Event::ToolProgress(progress) => format!("{}: {}", progress.name, wording::detail(&progress.text)),
+        Event::ToolEnded(result) if result.is_error => {
+            format!("{} failed: {}", wording::detail(&result.name), wording::detail(&result.text))
+        }
         Event::Media(media) => format!("the reply has a file of type {}; --json includes it", media.mime_type()),
         Event::Plan(steps) => {
             return steps.iter().map(|step| format!("[{}] {}", if step.done { 'x' } else { ' ' }, step.text)).collect();
         }
         Event::End(result) if result.replayed => "this is the stored result of an earlier run".into(),
+        Event::End(result) => return result.warnings.clone(),
         _ => return Vec::new(),
     };
     vec![remark]

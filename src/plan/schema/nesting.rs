@@ -7,13 +7,13 @@ use serde_json::Value;
 use crate::vocabulary::{Failure, Reason, ToolCall};
 
 /// JSON parsers stop at 128 levels, and stores, results and requests put several around the arguments.
-const DEEPEST_ARGUMENTS: usize = 100;
+pub(in crate::plan) const DEEPEST_ARGUMENTS: usize = 100;
 /// Any schema that was parsed from text fits.
 const DEEPEST_SCHEMA: usize = 128;
 /// References, unions and conditions, each of which hands the same value on to the next.
 const LONGEST_CHAIN: usize = 64;
 
-pub(in crate::harness) fn check_call(call: &ToolCall) -> Result<(), Failure> {
+pub(crate) fn check_call(call: &ToolCall) -> Result<(), Failure> {
     if nests_past(&call.arguments, DEEPEST_ARGUMENTS) {
         let detail = format!("the arguments of a tool call are nested deeper than {DEEPEST_ARGUMENTS} levels");
         return Err(Failure::new(Reason::MalformedOutput, detail));
@@ -38,7 +38,7 @@ pub(super) fn check_schema(schema: &Value) -> Result<(), String> {
     Ok(())
 }
 
-fn nests_past(value: &Value, levels: usize) -> bool {
+pub(in crate::plan) fn nests_past(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels == 0 || items.iter().any(|item| nests_past(item, levels - 1)),
         Value::Object(fields) => levels == 0 || fields.values().any(|field| nests_past(field, levels - 1)),

@@ -1,16 +1,15 @@
-//! The host's tools, guards and middleware. Only the gate calls them.
+//! A turn's tools, and the host's guards and middleware around them. Only the gate calls them.
 
-mod arguments;
-pub(super) mod nesting;
-
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
 
 use futures::FutureExt;
 
-use self::arguments::Validator;
 use crate::{
-    host::{CallOutcome, Invocation, ResultMiddleware, Tool, ToolGuard, ToolOutput, Verdict},
-    plan::ToolCatalog,
+    host::{CallOutcome, Invocation, ResultMiddleware, ToolGuard, ToolOutput, ToolSet, Verdict},
+    plan::nesting,
     policy::readings,
     vocabulary::{HarnessId, ToolCall, ToolSpec, millis},
 };
@@ -20,53 +19,28 @@ const TIME_TO_DECIDE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How long a tool without a limit of its own has to say what became of a call.
 const TIME_TO_LOOK_UP: Duration = Duration::from_secs(60);
 
+/// What every call of every turn passes.
 #[derive(Default)]
-pub(crate) struct Toolbox {
-    pub(crate) catalog: Arc<ToolCatalog>,
-    tools: HashMap<String, HostTool>,
+pub(crate) struct ToolHooks {
     pub(crate) guards: Vec<Box<dyn ToolGuard>>,
     /// Each with the runtimes that it is for; none named is all.
     pub(crate) middleware: Vec<(Vec<HarnessId>, Box<dyn ResultMiddleware>)>,
 }
 
-struct HostTool {
-    spec: ToolSpec,
-    validator: Validator,
-    tool: Box<dyn Tool>,
-}
+/// The tools of one turn.
+pub(crate) struct Toolbox(pub(crate) ToolSet);
 
-/// Why a tool cannot be registered.
+/// A tool cannot be registered, since another of the runtime's has its name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("the tool {name:?} cannot be registered: {problem}")]
+#[error("the tool {name:?} cannot be registered: another tool has that name")]
 pub struct InvalidTool {
-    name: String,
-    problem: String,
+    pub(crate) name: String,
 }
 
 impl Toolbox {
-    pub(crate) fn install(&mut self, tools: Vec<(ToolSpec, Box<dyn Tool>)>) -> Result<(), InvalidTool> {
-        let mut specs = Vec::with_capacity(tools.len());
-        for (spec, tool) in tools {
-            let name = spec.name();
-            let invalid = |problem: &str| InvalidTool { name: name.into(), problem: problem.into() };
-            if !(1..=64).contains(&name.len()) || !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c))
-            {
-                return Err(invalid("providers take names of 1 to 64 letters, digits, `_` and `-`"));
-            }
-            nesting::check_schema(spec.parameters()).map_err(|problem| invalid(&problem))?;
-            let validator = Validator::new(spec.parameters()).map_err(|problem| invalid(&problem))?;
-            if self.tools.insert(name.into(), HostTool { spec: spec.clone(), validator, tool }).is_some() {
-                return Err(invalid("another tool has that name"));
-            }
-            specs.push(spec);
-        }
-        self.catalog = Arc::new(ToolCatalog::new(specs));
-        Ok(())
-    }
-
     /// The tool that a call means. Its name is mended if it has only one reading.
     pub(super) fn find(&self, call: &mut ToolCall) -> Option<&ToolSpec> {
-        let spec = &self.tools.get(readings::bare_name(&call.name))?.spec;
+        let spec = self.0.get(readings::bare_name(&call.name))?.0.spec();
         spec.name().clone_into(&mut call.name);
         Some(spec)
     }
@@ -74,28 +48,67 @@ impl Toolbox {
     /// Checks a call against its tool's schema, and mends arguments that have only one reading.
     /// `Err` tells the model what to mend.
     pub(super) fn check_arguments(&self, call: &mut ToolCall) -> Result<(), String> {
-        let Some(HostTool { spec, validator, .. }) = self.tools.get(&call.name) else {
+        let Some((entry, tool)) = self.0.get(&call.name) else {
             return Err(format!("There is no tool named {}.", call.name));
         };
-        if validator.check(&call.arguments).is_ok() {
+        let check = |call: &ToolCall| {
+            entry.check(&call.arguments)?;
+            let checked = catch_unwind(AssertUnwindSafe(|| tool.check(&call.arguments)));
+            checked.unwrap_or_else(|_| Err("the tool could not read them".into()))
+        };
+        if check(call).is_ok() {
             return Ok(());
         }
         let mut mended = call.clone();
         readings::decode(&mut mended.arguments)
             .map_err(|why| format!("The arguments for {} are not JSON: {why}", call.name))?;
-        readings::unquote(&mut mended.arguments, spec.parameters());
+        readings::unquote(&mut mended.arguments, entry.spec().parameters());
         let checked = nesting::check_call(&mended).map_err(|failure| failure.detail);
         checked
-            .and_then(|()| validator.check(&mended.arguments))
+            .and_then(|()| check(&mended))
             .map_err(|why| format!("The arguments for {} are invalid: {why}", call.name))?;
         *call = mended;
         Ok(())
     }
 
+    pub(super) async fn look_up(&self, invocation: &Invocation) -> CallOutcome {
+        let Some((entry, tool)) = self.0.get(&invocation.call.name) else { return CallOutcome::Unknown };
+        let spec = entry.spec();
+        let asked = AssertUnwindSafe(async { tool.look_up(invocation.clone()).await }).catch_unwind();
+        let Ok(Ok(Ok(outcome))) = tokio::time::timeout(spec.time_limit().unwrap_or(TIME_TO_LOOK_UP), asked).await
+        else {
+            tracing::warn!(tool = spec.name(), "the tool failed to say what became of an interrupted call");
+            return CallOutcome::Unknown;
+        };
+        outcome
+    }
+
+    pub(super) async fn run(&self, invocation: &Invocation) -> ToolOutput {
+        let Some((entry, tool)) = self.0.get(&invocation.call.name) else {
+            return ToolOutput::error(format!("There is no tool named {}.", invocation.name()));
+        };
+        let spec = entry.spec();
+        let run = AssertUnwindSafe(async { tool.call(invocation.clone()).await }).catch_unwind();
+        let ended = match spec.time_limit() {
+            Some(limit) => tokio::time::timeout(limit, run).await.map_err(|_| limit),
+            None => Ok(run.await),
+        };
+        let caution = if spec.is_read_only() { "" } else { ", and may have done part or all of its work" };
+        match ended {
+            Ok(Ok(Ok(output))) => output,
+            Ok(Ok(Err(error))) => ToolOutput::error(error.to_string()),
+            Ok(Err(_)) => ToolOutput::error(format!("The tool crashed{caution}.")),
+            Err(limit) => ToolOutput::error(format!("The tool was stopped after {} ms{caution}.", millis(limit))),
+        }
+    }
+}
+
+impl ToolHooks {
     /// Asks the guards in order. `Ok` has the time to decide if one wants approval, and `Err` what the model is told.
     pub(super) async fn ask_guards(&self, invocation: &Invocation) -> Result<Option<Duration>, String> {
-        let refuse = |why: &str| Err(format!("The call to {} was refused: {why}", invocation.name()));
-        let needs_approval = invocation.turn().policy().needs_approval(&invocation.target().model, invocation.name());
+        let refuse = |why: &str| Err(format!("The call to {} was refused: {why}", invocation.call.name));
+        let (policy, model) = (invocation.turn().policy(), &invocation.target().model);
+        let needs_approval = policy.needs_approval(model, invocation.name(), invocation.spec.as_ref());
         let mut to_decide = needs_approval.then_some(TIME_TO_DECIDE);
         for guard in &self.guards {
             let time = match AssertUnwindSafe(guard.check(invocation.clone())).catch_unwind().await {
@@ -111,35 +124,6 @@ impl Toolbox {
             return refuse("it needs approval, which a harness's own tool cannot wait for");
         }
         Ok(to_decide.filter(|_| !invocation.is_approved()))
-    }
-
-    pub(super) async fn look_up(&self, invocation: &Invocation) -> CallOutcome {
-        let Some(HostTool { spec, tool, .. }) = self.tools.get(invocation.name()) else { return CallOutcome::Unknown };
-        let asked = AssertUnwindSafe(async { tool.look_up(invocation.clone()).await }).catch_unwind();
-        let Ok(Ok(Ok(outcome))) = tokio::time::timeout(spec.time_limit().unwrap_or(TIME_TO_LOOK_UP), asked).await
-        else {
-            tracing::warn!(tool = spec.name(), "the tool failed to say what became of an interrupted call");
-            return CallOutcome::Unknown;
-        };
-        outcome
-    }
-
-    pub(super) async fn run(&self, invocation: &Invocation) -> ToolOutput {
-        let Some(HostTool { spec, tool, .. }) = self.tools.get(invocation.name()) else {
-            return ToolOutput::error(format!("There is no tool named {}.", invocation.name()));
-        };
-        let run = AssertUnwindSafe(async { tool.call(invocation.clone()).await }).catch_unwind();
-        let ended = match spec.time_limit() {
-            Some(limit) => tokio::time::timeout(limit, run).await.map_err(|_| limit),
-            None => Ok(run.await),
-        };
-        let caution = if spec.is_read_only() { "" } else { ", and may have done part or all of its work" };
-        match ended {
-            Ok(Ok(Ok(output))) => output,
-            Ok(Ok(Err(error))) => ToolOutput::error(error.to_string()),
-            Ok(Err(_)) => ToolOutput::error(format!("The tool crashed{caution}.")),
-            Err(limit) => ToolOutput::error(format!("The tool was stopped after {} ms{caution}.", millis(limit))),
-        }
     }
 
     pub(super) async fn post_process(
