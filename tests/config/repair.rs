@@ -58,8 +58,8 @@ fn json5_keeps_comments_layout_and_the_hosts_sections() {
     defaults: {
       model: { primary: 'openai/gpt-5@openai:me', fallbacks: ["openai/mini"] }, // ours
       models: {
-        'openai/gpt-5': { alias: 'main', agentRuntime: { id: "codex" } }, // the best
-        "openai/mini": { agentRuntime: { id: "codex" } },
+        "openai/mini": { "agentRuntime": { "id": "codex" } },
+        'openai/gpt-5': { "agentRuntime": { "id": "codex" }, alias: 'main' }, // the best
       }
     },
     list: [{ id: 'a' }],
@@ -74,7 +74,7 @@ fn plain_json_stays_plain() {
     let before = "{\"agents\": {\n\t\"list\": [{\"id\": \"a\", \"model\": \"openai-codex\\/m\"}]\n}}";
     let binding = r#""defaults": { "models": { "openai/m": { "agentRuntime": { "id": "codex" } } } }"#;
     let after =
-        format!("{{\"agents\": {{\n\t\"list\": [{{\"id\": \"a\", \"model\": \"openai\\/m\"}}],\n\t{binding}\n}}}}");
+        format!("{{\"agents\": {{\n\t{binding},\n\t\"list\": [{{\"id\": \"a\", \"model\": \"openai\\/m\"}}]\n}}}}");
     assert_repaired(Format::Json, before, &after);
     assert!(serde_json::from_str::<serde_json::Value>(&after).is_ok());
 }
@@ -117,10 +117,10 @@ agents:
     # on purpose
     model: \"openai/gpt-5\"  # ours
     models:
-      openai/gpt-5:
+      openai/mini:
         agentRuntime:
           id: codex
-      openai/mini:
+      openai/gpt-5:
         agentRuntime:
           id: codex
 auth:
@@ -180,5 +180,37 @@ fn what_the_host_shares_through_an_anchor_is_left() {
     let repair = Config::repair(text, Format::Yaml).unwrap();
     assert_eq!(repair.text(), text.replace("    agentRuntime: x\n", ""));
     let left: Vec<_> = repair.left().iter().map(|warning| warning.path()).collect();
-    assert_eq!(left, ["agents.defaults.model"]);
+    assert_eq!(left, ["agents.defaults.model", "agents.defaults"]);
+    let binding = r#""models": { "openai/m": { "agentRuntime": { "id": "codex" } } }"#;
+    assert!(repair.left()[1].to_string().contains(binding), "{}", repair.left()[1]);
+}
+
+#[test]
+fn a_binding_is_added_however_its_place_is_written() {
+    let binding = r#""agentRuntime": { "id": "codex" }"#;
+    for (before, after) in [
+        ("{}", format!("{{ {binding} }}")),
+        ("{alias: a} # a", format!("{{{binding}, alias: a}} # a")),
+        ("~", format!("{{ {binding} }}")),
+        ("# a\n          alias: a", "# a\n          agentRuntime:\n            id: codex\n          alias: a".into()),
+        ("# a", "# a\n        agentRuntime:\n          id: codex".into()),
+    ] {
+        let file =
+            |model, entry| format!("agents:\n  defaults:\n    model: {model}\n    models:\n      {model}: {entry}");
+        assert_repaired(Format::Yaml, &file("openai-codex/m", before), &file("openai/m", &after));
+    }
+}
+
+#[test]
+fn a_removal_loses_no_comment_and_leaves_no_stray_comma() {
+    for (format, before, after) in [
+        (Format::Json, r#"{"auth": {"order": {}, "cooldowns": {"a": "//b"}}}"#, r#"{"auth": {"order": {}}}"#),
+        (Format::Json5, "{auth: {order: {} // a,\n, cooldowns: .5}}", "{auth: {order: {} // a,\n,}}"),
+        (Format::Json5, "{auth: {cooldowns: { // 时\n}, order: {}}}", "{auth: {// 时\norder: {}}}"),
+        (Format::Json5, "{auth: {\n  cooldowns: {}, // a\n}}", "{auth: {\n  // a\n}}"),
+        (Format::Yaml, "auth:\n  cooldowns: # a\n  order: {}\n", "auth:\n  # a\n  order: {}\n"),
+        (Format::Yaml, "auth:\n  cooldowns:\n  - [a, 'b']\n\n  # c\n  order: {}\n", "auth:\n\n  # c\n  order: {}\n"),
+    ] {
+        assert_repaired(format, before, after);
+    }
 }

@@ -1,12 +1,39 @@
 //! Edits, and what they do to the parsed document.
 
-use std::rc::Rc;
+use std::{fmt, rc::Rc};
 
-use super::Change;
+use serde::Serialize;
+use serde_json::Value;
+
 use crate::config::{
     node::{Kind, Node},
     report::{abridged, child},
 };
+
+/// One change of a [`Repair`](super::Repair).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Change {
+    pub(super) path: String,
+    pub(super) description: String,
+}
+
+impl Change {
+    /// The key that was changed.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// What was done to it.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.description)
+    }
+}
 
 /// A value of the document, and the way to it.
 #[derive(Clone)]
@@ -122,10 +149,20 @@ impl Edit {
                 format!("`{}` becomes `{}`", abridged(from), abridged(to))
             }
             Action::Remove => "this ignored key goes".into(),
-            Action::Add(_) => "gains the `agentRuntime` that the legacy ref implied".into(),
+            Action::Add(fields) => format!("gains `{}`, which the legacy ref implied", members(fields)),
         };
         Change { path: self.path.clone(), description }
     }
+}
+
+/// An object's keys and values on one line, as JSON, JSON5 and YAML all read them between braces.
+pub(super) fn members(node: &Node) -> String {
+    let Kind::Object(fields) = &node.kind else { return String::new() };
+    let member = |(key, node): (&String, &Node)| match &node.kind {
+        Kind::Text(text) => format!("{}: {}", Value::from(&**key), Value::from(&**text)),
+        _ => format!("{}: {{ {} }}", Value::from(&**key), members(node)),
+    };
+    fields.iter().map(member).collect::<Vec<_>>().join(", ")
 }
 
 fn inside<'a>(node: &'a mut Node, step: &str) -> Option<&'a mut Node> {

@@ -3,16 +3,15 @@
 //! A rule reads the parsed document and asks for edits. Each edit is made twice: in the text, and in the document.
 //! The new text is kept only if it parses to the new document.
 
-mod change;
 mod edit;
-mod outline;
 mod rules;
 mod splice;
+mod spots;
 
 use std::fmt;
 
-pub use self::change::Change;
-use self::{edit::Edit, splice::Source};
+pub use self::edit::Change;
+use self::edit::Edit;
 use super::{
     ConfigError, Format, Loader, Warning,
     node::{Kind, Node},
@@ -50,48 +49,39 @@ impl fmt::Debug for Repair {
     }
 }
 
-/// A text, with what it parses to and how it came about.
-#[derive(Clone)]
-struct Revision {
-    text: String,
-    document: Node,
-    changes: Vec<Change>,
-}
-
 impl Loader {
     /// As [`Config::repair`](super::Config::repair).
     pub fn repair(&self, text: &str, format: Format) -> Result<Repair, ConfigError> {
         let (mark, text) = text.strip_prefix('\u{feff}').map_or(("", text), |rest| ("\u{feff}", rest));
-        let document = self.parse_node(text, format, None, 0)?;
-        let mut revision = Revision { text: text.to_owned(), document, changes: Vec::new() };
-        let mut left = Vec::new();
+        let mut document = self.parse_node(text, format, None, 0)?;
+        let mut repair = Repair { text: text.to_owned(), changes: Vec::new(), left: Vec::new() };
         for rule in rules::ALL {
-            let (edits, additions) = rule(&revision.document);
+            let (edits, wanted) = rule(&document);
             if edits.is_empty() {
                 continue;
             }
-            let revised = self.revise(&revision, &edits, format).and_then(|revised| {
-                let additions = edit::additions(&revised.document, additions);
-                self.revise(&revised, &additions, format)
-            });
-            match revised {
-                Some(revised) => revision = revised,
-                None => left.extend(edits.iter().map(Edit::change).map(|Change { path, description }| {
-                    let message = "left as it is: a YAML anchor, a repeated key or an escape is in the way";
+            let mut intended = document.clone();
+            let is_possible = edits.iter().all(|edit| edit.apply(&mut intended).is_some());
+            let additions = edit::additions(&intended, wanted);
+            let is_possible = is_possible && additions.iter().all(|edit| edit.apply(&mut intended).is_some());
+            let edited = |text: &str, edits| splice::edited(text, format == Format::Yaml, edits);
+            let is_intended = |text: &String| {
+                is_possible && self.parse_node(text, format, None, 0).is_ok_and(|it| says_the_same(&it, &intended))
+            };
+            let changes = edits.iter().chain(&additions).map(Edit::change);
+            if let Some(text) = edited(&repair.text, &edits).and_then(|it| edited(&it, &additions)).filter(is_intended)
+            {
+                (repair.text, document) = (text, intended);
+                repair.changes.extend(changes);
+            } else {
+                repair.left.extend(changes.map(|Change { path, description }| {
+                    let message = "left as it is: a YAML anchor, a repeated key or an unusual spelling is in the way";
                     Warning::new(path, message, format!("make the change yourself ({description})"))
-                })),
+                }));
             }
         }
-        Ok(Repair { text: format!("{mark}{}", revision.text), changes: revision.changes, left })
-    }
-
-    fn revise(&self, before: &Revision, edits: &[Edit], format: Format) -> Option<Revision> {
-        let mut intended = before.document.clone();
-        edits.iter().try_for_each(|edit| edit.apply(&mut intended))?;
-        let text = Source::new(&before.text, format)?.edited(edits)?;
-        let document = self.parse_node(&text, format, None, 0).ok()?;
-        let changes = before.changes.iter().cloned().chain(edits.iter().map(Edit::change)).collect();
-        says_the_same(&document, &intended).then_some(Revision { text, document, changes })
+        repair.text.insert_str(0, mark);
+        Ok(repair)
     }
 }
 
