@@ -36,6 +36,7 @@
 //! | `otel`, `metrics` | OTLP export; counters and histograms |
 //! | `typed` | [tools](tool) and answers from Rust types, with `schemars` |
 //! | `tool-schemas` | output schemas, and full JSON Schema checks of tool arguments; every bundled harness turns it on |
+//! | `charsets` | text files that are not UTF-8; every bundled harness turns it on |
 //! | `testing` | a scripted harness and provider, and conformance suites |
 //! | `cli` | the `remount` command |
 //! | `full` | all of them |

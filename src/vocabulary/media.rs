@@ -1,7 +1,6 @@
 use std::{fmt, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
 use super::Scrubber;
@@ -71,17 +70,14 @@ impl Media {
     /// The content of a text file: one of type `text/*`, JSON, XML, YAML or the like.
     ///
     /// It is decoded by its byte-order mark, else by the type's `charset`, else as UTF-8. `None`
-    /// for other files, and for bytes that are not valid in that encoding.
+    /// for other files, and for bytes that are not valid in that encoding. Any but UTF-8 needs the feature `charsets`.
     pub fn text(&self) -> Option<String> {
         if !self.has_text_type() {
             return None;
         }
         let mut parameters = self.mime_type.split(';').filter_map(|parameter| parameter.split_once('='));
         let charset = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
-        let encoding = charset.and_then(|(_, label)| Encoding::for_label(label.trim().trim_matches('"').as_bytes()));
-        let bytes = BASE64_STANDARD.decode(&*self.base64).ok()?;
-        let (text, _, is_malformed) = encoding.unwrap_or(UTF_8).decode(&bytes);
-        (!is_malformed).then(|| text.into_owned())
+        decode(&BASE64_STANDARD.decode(&*self.base64).ok()?, charset.map(|(_, label)| label.trim().trim_matches('"')))
     }
 
     pub(crate) fn has_text_type(&self) -> bool {
@@ -113,6 +109,20 @@ impl Media {
         self.name = name;
         was_in_name || was_in_text
     }
+}
+
+#[cfg(feature = "charsets")]
+fn decode(bytes: &[u8], charset: Option<&str>) -> Option<String> {
+    let encoding = charset.and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
+    let (text, _, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
+}
+
+#[cfg(not(feature = "charsets"))]
+fn decode(bytes: &[u8], charset: Option<&str>) -> Option<String> {
+    let is_utf8 = |label: &str| ["utf-8", "utf8", "us-ascii"].iter().any(|name| label.eq_ignore_ascii_case(name));
+    let text = str::from_utf8(bytes).ok().filter(|_| charset.is_none_or(is_utf8))?;
+    Some(text.strip_prefix('\u{feff}').unwrap_or(text).to_owned())
 }
 
 impl fmt::Debug for Media {

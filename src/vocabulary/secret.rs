@@ -1,8 +1,8 @@
 use std::{fmt, sync::Arc};
 
-use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
 
 /// What stands in a secret's place.
 pub(super) const MARK: &str = "[redacted]";
@@ -11,12 +11,12 @@ pub(super) const SHORTEST: usize = 8;
 
 /// A key or token. It cannot be printed or serialised, and is zeroed when its last clone drops.
 #[derive(Clone)]
-pub struct Secret(Arc<SecretString>);
+pub struct Secret(Arc<Zeroizing<String>>);
 
 impl Secret {
     /// The secret text, for the one place that must send it.
     pub fn expose(&self) -> &str {
-        self.0.expose_secret()
+        &self.0
     }
 
     /// Whether it is the token of a Claude subscription, which serves Claude Code only.
