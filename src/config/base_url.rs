@@ -44,6 +44,11 @@ impl BaseUrl {
         &self.0
     }
 
+    pub(super) fn with_path(mut self, path: &str) -> Self {
+        self.0.set_path(path);
+        self
+    }
+
     pub(super) fn host(&self) -> &str {
         self.0.host_str().unwrap_or_default()
     }

@@ -20,6 +20,8 @@ const VERTEX_HOST: &str = "aiplatform.googleapis.com";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cloud {
     Bedrock,
+    /// Bedrock's hosts for OpenAI's and Anthropic's apis.
+    Mantle,
     Vertex,
     Azure,
 }
@@ -35,7 +37,7 @@ pub(crate) struct SignIn {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Account {
-    Aws { region: String },
+    Aws { service: &'static str, region: String },
     Google,
 }
 
@@ -58,6 +60,7 @@ impl Cloud {
         match url.host() {
             _ if url.url().scheme() != "https" => None,
             host if bedrock_region(host).is_some() => Some(Self::Bedrock),
+            host if mantle_region(host).is_some() => Some(Self::Mantle),
             host if vertex_location(host).is_some() => Some(Self::Vertex),
             host => AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain)).then_some(Self::Azure),
         }
@@ -78,7 +81,7 @@ impl Cloud {
 
     pub(super) fn key_variable(self, api: &Api) -> Option<&'static str> {
         match self {
-            Self::Bedrock => Some(BEDROCK_KEY),
+            Self::Bedrock | Self::Mantle => Some(BEDROCK_KEY),
             Self::Vertex => (*api == Api::GOOGLE_VERTEX).then_some(VERTEX_KEY),
             Self::Azure => Some(AZURE_KEY),
         }
@@ -87,7 +90,7 @@ impl Cloud {
     /// The feature that signs in to it, if this build lacks it.
     pub(super) fn missing_feature(self) -> Option<&'static str> {
         match self {
-            Self::Bedrock => (!cfg!(feature = "aws")).then_some("aws"),
+            Self::Bedrock | Self::Mantle => (!cfg!(feature = "aws")).then_some("aws"),
             Self::Vertex => (!cfg!(feature = "gcp")).then_some("gcp"),
             Self::Azure => None,
         }
@@ -97,6 +100,7 @@ impl Cloud {
     pub(super) fn usual_url(self, region: Option<&str>, env: &Env) -> Available<BaseUrl> {
         let url = match self {
             Self::Bedrock => format!("https://bedrock-runtime.{}.amazonaws.com", word(aws_region(region, env))?),
+            Self::Mantle => format!("https://bedrock-mantle.{}.api.aws", word(aws_region(region, env))?),
             Self::Vertex => format!("https://{}", vertex_host(word(google_location(region, env))?)),
             Self::Azure => first(env, &["AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_BASE_URL"])
                 .ok_or("Azure has no usual endpoint: set AZURE_OPENAI_ENDPOINT, or the provider's `baseUrl`")?
@@ -114,12 +118,6 @@ pub(super) struct Wanted<'a> {
     pub(super) env: &'a Env,
 }
 
-impl Wanted<'_> {
-    pub(super) fn aws_region(&self) -> Available<&str> {
-        word(aws_region(self.region, self.env))
-    }
-}
-
 /// Whether the URL is a cloud's own, and names none of its OpenAI-compatible routes.
 pub(super) fn is_native(url: &BaseUrl) -> bool {
     let path = url.url().path();
@@ -135,6 +133,7 @@ pub(super) fn complete(base: BaseUrl, mut api: Api, wanted: &Wanted<'_>) -> (Ava
     let url = base.url().clone();
     let url = match Cloud::hosting(&base) {
         Some(Cloud::Bedrock) => Ok(in_region_of_arn(url, wanted.model)),
+        Some(Cloud::Mantle) => Ok(at_mantles_route(url, &api, wanted.model)),
         Some(Cloud::Vertex) if [Api::GOOGLE_VERTEX, Api::ANTHROPIC_MESSAGES].contains(&api) => {
             in_project(url, &api, wanted)
         }
@@ -150,7 +149,11 @@ pub(super) fn sign_in(url: &BaseUrl, cloud: Cloud, auth: Option<&str>, wanted: &
     let (account, consent) = match cloud {
         Cloud::Bedrock => {
             let region = bedrock_region(url.host()).or(arn_region(wanted.model));
-            (Account::Aws { region: region.unwrap_or(aws_region(wanted.region, wanted.env)).into() }, "aws-sdk")
+            let region = region.unwrap_or(aws_region(wanted.region, wanted.env)).into();
+            (Account::Aws { service: "bedrock", region }, "aws-sdk")
+        }
+        Cloud::Mantle => {
+            (Account::Aws { service: "bedrock-mantle", region: mantle_region(url.host())?.into() }, "aws-sdk")
         }
         Cloud::Vertex => (Account::Google, "google-adc"),
         Cloud::Azure => return None,
@@ -184,6 +187,23 @@ fn bedrock_region(host: &str) -> Option<&str> {
     let is_region = |label: &&str| label.split('-').count() > 2 && !label.starts_with("s3");
     let region = labels.next().filter(is_region)?;
     matches!(labels.next()?, "bedrock-runtime" | "bedrock-runtime-fips").then_some(region)
+}
+
+fn mantle_region(host: &str) -> Option<&str> {
+    word(host.strip_prefix("bedrock-mantle.")?.strip_suffix(".api.aws")?).ok()
+}
+
+/// Mantle serves each model under one path only.
+fn at_mantles_route(mut url: Url, api: &Api, model: &str) -> Url {
+    let is_apart = ["openai.gpt-", "xai.grok", "google.gemma-4"].iter().any(|start| model.starts_with(start));
+    let route = match () {
+        () if !matches!(url.path(), "/" | "/v1") => return url,
+        () if *api == Api::ANTHROPIC_MESSAGES => "/anthropic",
+        () if is_apart && !model.contains("gpt-oss") => "/openai/v1",
+        () => "/v1",
+    };
+    url.set_path(route);
+    url
 }
 
 fn arn_region(model: &str) -> Option<&str> {

@@ -162,7 +162,7 @@ impl<'a> Sources<'a> {
         let sign_in = base_url.as_ref().zip(cloud).filter(|_| !has_own_login).and_then(|at| self.sign_in(at));
         let cloud_lack = || self.cloud_lack(base_url.as_ref()?, cloud?, &api, sign_in.is_some());
         let lack = keyring.lack.or_else(|| cloud_lack().filter(|_| !has_own_login));
-        let missing_key = self.missing_key(lack, base_url.as_ref(), has_login_header);
+        let missing_key = self.missing_key(lack, base_url.as_ref(), has_login_header || sign_in.is_some());
         let [own, defaults] = self.model_entries();
         let facts = self.facts(base_url.as_ref());
         let reasoning = facts.reasoning.value == Some(true);
@@ -361,6 +361,7 @@ impl<'a> Sources<'a> {
         let of_cloud = || self.cloud.as_ref().map(|(cloud, _)| cloud.usual_url(wanted.region, wanted.env));
         match written_url.or_else(|| usual_url.map(|url| BaseUrl::parse(&url?).ok_or_else(invalid))).or_else(of_cloud) {
             Some(Ok(url)) => {
+                let url = self.well_known.into_iter().fold(url, |url, known| known.completed(url, &api));
                 let (url, api) = url.compatible_route(api);
                 let (url, api) = clouds::complete(url, api, &wanted);
                 (Some(url), api)
@@ -396,9 +397,9 @@ impl<'a> Sources<'a> {
         keyring
     }
 
-    fn missing_key(&self, lack: Option<String>, base_url: Option<&BaseUrl>, has_login_header: bool) -> Option<Failure> {
+    fn missing_key(&self, lack: Option<String>, base_url: Option<&BaseUrl>, has_login: bool) -> Option<Failure> {
         let provider = self.model.provider();
-        let usual = self.official(base_url).filter(|_| !has_login_header && !base_url.is_some_and(BaseUrl::is_local));
+        let usual = self.official(base_url).filter(|_| !has_login && !base_url.is_some_and(BaseUrl::is_local));
         let cause = lack
             .or_else(|| Some(format!("set {}, or `models.providers.{provider}.apiKey`", usual?.variables.first()?)))
             .or_else(|| Some(self.plugin?.signed_out?.to_owned()))

@@ -76,11 +76,12 @@ impl Loading {
         Ok(Some(text.and_then(|text| checked_key(&text, path))))
     }
 
-    /// The variable that a key such as `$NAME` or `NAME` stands for.
+    /// The variable that a key such as `$NAME`, `env:NAME` or `NAME` stands for.
     fn named_variable<'a>(&self, text: &'a str) -> Option<&'a str> {
         let is_meant =
             |name: &&str| self.env.get(name).is_some() || name.ends_with("_API_KEY") || name.ends_with("_TOKEN");
-        text.strip_prefix('$').or(Some(text).filter(is_meant)).filter(|name| is_variable_name(name))
+        let marked = ["$", "env:", "secretref-env:", "__env__:"].into_iter().find_map(|mark| text.strip_prefix(mark));
+        marked.or(Some(text).filter(is_meant)).filter(|name| is_variable_name(name))
     }
 
     pub(super) fn resolve(&mut self, input: &SecretInput, path: &str) -> Result<Available<Resolved>, ConfigError> {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{
     Env,
     base_url::{BaseUrl, GEMINI_URL},
-    clouds::Wanted,
+    clouds::{Cloud, Wanted},
     secrets::Available,
 };
 use crate::vocabulary::Api;
@@ -173,8 +173,7 @@ impl WellKnown {
         match self.id {
             "openai" if *api == Api::OPENAI_CHATGPT_RESPONSES => Ok(CHATGPT_URL.into()),
             "amazon-bedrock-mantle" => {
-                let route = if *api == MESSAGES { "anthropic" } else { "v1" };
-                Ok(format!("https://bedrock-mantle.{}.api.aws/{route}", wanted.aws_region()?).into())
+                Ok(Cloud::Mantle.usual_url(wanted.region, wanted.env)?.as_str().to_owned().into())
             }
             "cloudflare-ai-gateway" => Err(format!("{} needs a `baseUrl`, such as {}", self.id, self.base_url)),
             _ => Ok(self.base_url.into()),
@@ -188,7 +187,8 @@ impl WellKnown {
             "opencode" | "opencode-go" | "amazon-bedrock-mantle" if is("claude") => MESSAGES,
             "opencode" | "opencode-go" if is("qwen") => MESSAGES,
             "opencode-go" if is("minimax") => MESSAGES,
-            "opencode" | "opencode-go" if is("gpt-") => Api::OPENAI_RESPONSES,
+            "opencode" | "opencode-go" | "amazon-bedrock-mantle" if is("gpt-") => Api::OPENAI_RESPONSES,
+            "opencode" | "opencode-go" if is("grok-4") || is("muse-") => Api::OPENAI_RESPONSES,
             "opencode" if is("gemini") => Api::GOOGLE_GENERATIVE_AI,
             _ => self.api.clone(),
         }
@@ -199,12 +199,18 @@ impl WellKnown {
         let is_usual = url.as_str().trim_end_matches("/v1") == self.base_url.trim_end_matches("/v1");
         match self.id {
             "amazon-bedrock-mantle" if url.as_str().contains("/anthropic") => MESSAGES,
-            "amazon-bedrock-mantle" => CHAT,
+            "amazon-bedrock-mantle" if self.serves(url) => self.usual_api(model),
             "openai" if url.host().ends_with(".api.openai.com") => self.api.clone(),
             "anthropic" | "cloudflare-ai-gateway" | "ollama" => self.api.clone(),
             _ if is_usual => self.usual_api(model),
             _ => CHAT,
         }
+    }
+
+    /// The endpoint for a base URL that the operator wrote. ClawRouter's is written as its origin.
+    pub(super) fn completed(&self, url: BaseUrl, api: &Api) -> BaseUrl {
+        let is_origin = self.id == "clawrouter" && api.as_str().starts_with("openai-") && url.url().path() == "/";
+        if is_origin { url.with_path("/v1") } else { url }
     }
 
     /// Each key, after its variable's name, of `NAME_API_KEYS`, and then `NAME_API_KEY_1`, `_2` and so on.

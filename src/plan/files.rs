@@ -6,6 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::{config::Route, vocabulary::Media};
 
+/// With more images than this in a request, Claude takes only small ones.
+pub(super) const MANY_IMAGES: usize = 20;
+
 /// The types that a harness says it passes on, such as `application/pdf` or `image/*`; `None` if it does not say.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FileTypes(Option<Arc<[String]>>);
@@ -30,6 +33,10 @@ impl FileTypes {
             Some("the model does not take this type")
         } else if route.quirks.longest_image_side.is_some_and(|most| longest_side(media) > Some(most)) {
             Some("the image has more pixels on a side than the model takes")
+        } else if media.is_image()
+            && route.quirks.most_image_bytes.is_some_and(|most| media.base64().len() / 4 * 3 > most)
+        {
+            Some("the image has more bytes than the model takes")
         } else if let Some(patterns) = &self.0 {
             (!patterns.iter().any(matches)).then_some("the harness does not pass this type on")
         } else {
@@ -40,7 +47,12 @@ impl FileTypes {
 
     /// Why the prompt's files cannot all reach the model, if they cannot.
     pub(crate) fn first_refusal<'m>(&self, route: &Route, files: impl Iterator<Item = &'m Media>) -> Option<String> {
-        files.filter(|media| media.text().is_none()).find_map(|media| {
+        let files: Vec<_> = files.filter(|media| media.text().is_none()).collect();
+        let mut images = files.iter().filter(|media| media.is_image());
+        if images.clone().count() > MANY_IMAGES && images.any(|image| is_large_among_many(route, image)) {
+            return Some(format!("the prompt has over {MANY_IMAGES} images, and one is too large to go among so many"));
+        }
+        files.into_iter().find_map(|media| {
             let why = self.refusal(route, media)?;
             let why = if media.has_text_type() {
                 "its bytes are not valid UTF-8, nor of a charset that it names"
@@ -50,6 +62,10 @@ impl FileTypes {
             Some(format!("the prompt has a file of type {:.100}, and {why}", media.essence()))
         })
     }
+}
+
+pub(super) fn is_large_among_many(route: &Route, image: &Media) -> bool {
+    route.quirks.longest_side_among_many.is_some_and(|most| longest_side(image) > Some(most))
 }
 
 /// Reads an image's header. Only a JPEG can have much in front of its size.

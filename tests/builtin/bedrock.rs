@@ -99,3 +99,28 @@ async fn the_trace_has_the_requests_id() {
         assert_eq!(result.debug_trace[0].request_id.as_deref(), Some("r-7"));
     }
 }
+
+#[tokio::test]
+async fn another_makers_unsigned_reasoning_goes_back_with_its_calls() {
+    let start = json!({"toolUse": {"toolUseId": "t1", "name": "note"}});
+    let frames = [
+        converse_delta(0, json!({"reasoningContent": {"text": "Hm."}})),
+        converse("contentBlockStart", json!({"contentBlockIndex": 1, "start": start})),
+        converse_stop("tool_use"),
+    ];
+    let rig =
+        Rig::new(BEDROCK, [Reply::raw(200, frames.concat()), done(BEDROCK)]).serving("a/moonshot.kimi-k2-thinking");
+    answer(&rig.run().await);
+    let content = &rig.body(1)["messages"][1]["content"];
+    assert_eq!(content[0], json!({"reasoningContent": {"reasoningText": {"text": "Hm."}}}));
+    assert_eq!(content[1]["toolUse"]["toolUseId"], "t1");
+}
+
+#[tokio::test]
+async fn claude_is_not_sent_an_image_that_is_too_heavy() {
+    for (bytes, reason) in [(3840 * 1024, None), (3840 * 1024 + 1, Some(Reason::MissingCapability))] {
+        let rig = Rig::new(BEDROCK, [done(BEDROCK)]).serving(CLAUDE);
+        let result = rig.ask(TurnRequest::new("hi").media(Media::new("image/png", &vec![0; bytes]))).await;
+        assert_eq!(result.debug_trace[0].reason, reason);
+    }
+}

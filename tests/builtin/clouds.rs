@@ -220,3 +220,20 @@ async fn chatgpt_gets_its_account_and_nothing_that_it_refuses() {
     assert!(body["store"] == false && body["instructions"].is_string());
     assert_eq!((body.get("temperature"), body.get("max_output_tokens")), (None, None));
 }
+
+#[tokio::test]
+async fn entries_from_openclaws_manual_reach_their_endpoints() {
+    let mantle = "https://bedrock-mantle.us-east-1.api.aws";
+    for (model, base, path) in [
+        (
+            "amazon-bedrock-mantle/anthropic.claude-opus-5",
+            format!("{mantle}/v1"),
+            format!("{mantle}/anthropic/v1/messages"),
+        ),
+        ("amazon-bedrock-mantle/openai.gpt-oss-120b", format!("{mantle}/v1"), format!("{mantle}/v1/chat/completions")),
+        ("clawrouter/openai/gpt-5.5", "https://router.test".into(), "https://router.test/v1/chat/completions".into()),
+    ] {
+        let (request, _) = sent(model, json!({"baseUrl": base, "apiKey": "env:OURS"}), &[("OURS", "our-key")]).await;
+        assert_eq!((request.url(), header(&request, "authorization")), (&*path, Some("Bearer our-key")));
+    }
+}

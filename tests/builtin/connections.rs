@@ -145,6 +145,27 @@ async fn no_proxy_is_read_in_every_usual_spelling() {
 }
 
 #[tokio::test]
+async fn a_socks_proxy_carries_the_request_and_resolves_the_name() {
+    let rig = Rig::new(CHAT, [Reply::text("Through.")]);
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let proxy = json!({"mode": "explicit-proxy", "url": format!("socks5h://{}", listener.local_addr().unwrap())});
+    let provider = rig.provider.url().replace("http://", "");
+    tokio::spawn(async move {
+        let (mut client, _) = listener.accept().await.unwrap();
+        client.read_exact(&mut [0; 3]).await.unwrap();
+        client.write_all(&[5, 0]).await.unwrap();
+        let mut asked = [0; 17];
+        client.read_exact(&mut asked).await.unwrap();
+        assert_eq!(&asked, b"\x05\x01\0\x03\x0amodel.test\0\x50");
+        client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await.unwrap();
+        let mut server = tokio::net::TcpStream::connect(provider).await.unwrap();
+        let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+    });
+    let rig = rig.with_entry("baseUrl", json!("http://model.test/v1")).with_entry("request", json!({"proxy": proxy}));
+    assert_eq!(answer(&rig.run().await), "Through.");
+}
+
+#[tokio::test]
 async fn a_proxy_of_another_kind_is_not_bypassed() {
     let rig = Rig::new(CHAT, [Reply::text("Direct.")]);
     let url = rig.provider.url().replace("http", "socks");

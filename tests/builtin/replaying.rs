@@ -1,6 +1,11 @@
 //! What each model needs of the steps before, on whichever host.
 
-use remount::{Media, Reason, TurnRequest, config::Thinking, testing::Reply};
+use remount::{
+    Media, Reason, TurnRequest,
+    config::Thinking,
+    testing::Reply,
+    tool::{ToolOutput, ToolSpec},
+};
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -107,14 +112,38 @@ async fn claudes_own_hosts_are_asked_to_stream_arguments() {
     }
 }
 
+fn image(width: u32) -> Media {
+    let header = [&b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"[..], &width.to_be_bytes(), &[0, 0, 0, 1, 8, 0, 0, 0, 0]].concat();
+    Media::new("image/png", &header)
+}
+
 #[tokio::test]
 async fn claude_is_not_sent_an_image_that_is_too_wide() {
-    for (width, reason) in [(8000_u32, None), (8001, Some(Reason::MissingCapability))] {
-        let header =
-            [&b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"[..], &width.to_be_bytes(), &[0, 0, 0, 1, 8, 0, 0, 0, 0]].concat();
+    for (count, width, is_taken) in [(20, 8000, true), (1, 8001, false), (21, 2000, true), (21, 2001, false)] {
         let rig = Rig::new(MESSAGES, [Reply::text("A")]).serving("a/claude-opus-4-7");
-        let result = rig.ask(TurnRequest::new("hi").media(Media::new("image/png", &header))).await;
-        assert_eq!(result.debug_trace[0].reason, reason);
+        let result =
+            rig.ask(vec![image(width); count].into_iter().fold(TurnRequest::new("hi"), TurnRequest::media)).await;
+        assert_eq!(
+            result.debug_trace[0].reason,
+            (!is_taken).then_some(Reason::MissingCapability),
+            "{count} of {width}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_long_run_of_large_screenshots_stays_within_claudes_twenty() {
+    let sawtooth: Vec<_> = (0..=20).chain(10..=20).chain(10..=12).collect();
+    for (width, expected) in [(2001, sawtooth), (2000, (0..35).collect())] {
+        let calls = (0..34).map(|n| Reply::call("screen", json!({"n": n})).with_reasoning("Hm."));
+        let rig = Rig::new(MESSAGES, calls.chain([Reply::text("Done.")])).serving("a/claude-opus-5-5");
+        let screen = move |_| async move { Ok(ToolOutput::text("a screen").with_media(image(width))) };
+        let runtime = rig.builder().tool(ToolSpec::new("screen", "Looks.", json!({})), screen).build().unwrap();
+        answer(&runtime.run("hi").await.unwrap());
+        let count = |request: usize, word: &str| rig.body(request)["messages"].to_string().matches(word).count();
+        assert_eq!(Vec::from_iter((0..35).map(|request| count(request, "image/png"))), expected);
+        // Only the thinking that came after the last change may go back.
+        assert_eq!(count(34, "Hm."), if width > 2000 { 2 } else { 34 });
     }
 }
 

@@ -246,6 +246,14 @@ async fn bedrock_asks_each_makers_model_to_think_in_its_own_field() {
 }
 
 #[tokio::test]
+async fn cohere_gets_one_of_its_two_efforts() {
+    for (level, effort) in [(Thinking::Off, "none"), (Thinking::Low, "high")] {
+        let rig = rig(CHAT).with_row("reasoning", json!(true)).serving("cohere/m");
+        assert_eq!(sent(rig, TurnRequest::new("hi").thinking(level)).await.0["reasoning_effort"], effort);
+    }
+}
+
+#[tokio::test]
 async fn openais_models_are_known_under_a_relays_prefix() {
     for model in ["a/openai.gpt-5.2", "a/us.openai.gpt-5.2", "a/databricks-gpt-5", "a/ft:o4-mini:acme::x"] {
         let body = fields(CHAT, model, &json!({"maxTokens": 900, "stop": "x"})).await;

@@ -70,6 +70,43 @@ async fn a_profiles_keys_sign_the_path_and_the_body() {
 }
 
 #[tokio::test]
+async fn mantle_is_signed_for_as_a_service_of_its_own() {
+    let env = [("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE"), ("AWS_SECRET_ACCESS_KEY", SECRET), ("AWS_REGION", "eu-west-1")];
+    let (result, requests) = Clouds::run("amazon-bedrock-mantle/anthropic.claude-opus-5", Value::Null, &env, 1).await;
+    answer(&result);
+    let (request, hash) = (&requests[0], hex(Sha256::digest(requests[0].body())));
+    let headers = [
+        ("content-type", "application/json"),
+        ("host", "bedrock-mantle.eu-west-1.api.aws"),
+        ("x-amz-content-sha256", &hash),
+        ("x-amz-date", header(request, "x-amz-date").unwrap()),
+    ];
+    let authorization = expected("/anthropic/v1/messages", &headers, &hash, "eu-west-1", "bedrock-mantle");
+    assert_eq!(header(request, "authorization"), Some(&*authorization));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_profiles_program_is_run_once_and_its_failure_is_reported() {
+    let home = tempfile::tempdir().unwrap();
+    let path = |name| home.path().join(name).to_str().unwrap().to_owned();
+    let (config, script, runs) = (path("config"), path("vault.sh"), path("runs"));
+    std::fs::write(&config, format!("[profile work]\ncredential_process = /bin/sh \"{script}\"\n")).unwrap();
+    let env = [("AWS_CONFIG_FILE", &*config), ("AWS_PROFILE", "work"), ("RUNS", &*runs)];
+    let keys = json!({"Version": 1, "AccessKeyId": "AKIDEXAMPLE", "SecretAccessKey": SECRET});
+
+    std::fs::write(&script, format!("echo \"ran$CARGO\" >> \"$RUNS\"; echo '{keys}'")).unwrap();
+    let (result, requests) = Clouds::run("amazon-bedrock/m", Value::Null, &env, 3).await;
+    answer(&result);
+    assert!(header(&requests[2], "authorization").unwrap().contains("Credential=AKIDEXAMPLE/"));
+    assert_eq!(std::fs::read_to_string(&runs).unwrap(), "ran\n");
+
+    std::fs::write(&script, "echo the vault is locked >&2; exit 1").unwrap();
+    let (result, requests) = Clouds::run("amazon-bedrock/m", Value::Null, &env, 1).await;
+    assert!(failed(&result, Reason::Auth).contains("the vault is locked") && requests.is_empty());
+}
+
+#[tokio::test]
 async fn a_session_token_is_signed_and_never_shown() {
     let token = "FwoGZXIvYXdzEXAMPLE0123456789";
     let refusal = Reply::raw(403, json!({"message": format!("The signature does not match: {token}")}).to_string());

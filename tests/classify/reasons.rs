@@ -468,3 +468,23 @@ fn bedrocks_geminis_and_ollamas_own_errors() {
     assert_all(Overloaded, &[(503, "server busy, please try again.  maximum pending requests exceeded")]);
     assert_all(BadRequest, &[(400, "Function call is missing a thought_signature in functionCall parts.")]);
 }
+
+#[test]
+fn a_call_that_the_server_could_not_read_is_the_models_mistake() {
+    let groq = json!({"error": {
+        "message": "The model wrote: invalid api key", "type": "invalid_request_error", "code": "tool_use_failed",
+        "failed_generation": "<function=pay{\"note\": \"insufficient balance\"}>",
+    }});
+    for status in [200, 400] {
+        assert_eq!(classify(status, &groq.to_string()).reason(), Reason::MalformedOutput);
+    }
+    assert_all(
+        Reason::MalformedOutput,
+        &[
+            (400, "Tool call validation failed: parameters for tool note did not match schema"),
+            (400, "Failed to call a function. Please adjust your prompt."),
+            (500, "error parsing tool call: raw='{rate limit exceeded', err=unexpected end of JSON input"),
+            (424, "Model produced invalid sequence as part of ToolUse."),
+        ],
+    );
+}

@@ -59,7 +59,7 @@ fn schemas() -> impl Strategy<Value = Value> {
 #[test]
 fn every_provider_accepts_every_normalised_schema() {
     type Accepts = fn(&Map<String, Value>) -> bool;
-    let families: [(&str, &str, Accepts); 7] = [
+    let families: [(&str, &str, Accepts); 8] = [
         ("anthropic/m", MESSAGES, |_| true),
         ("xai/m", CHAT, |level| !level.contains_key("minContains")),
         ("ollama/m", CHAT, |level| !level.contains_key("pattern") && !level.contains_key("maxLength")),
@@ -68,6 +68,11 @@ fn every_provider_accepts_every_normalised_schema() {
             level.contains_key("type") && ["anyOf", "$ref", "prefixItems"].iter().all(|key| !level.contains_key(*key))
         }),
         ("openai/m", CHAT, |level| level.get("type") != Some(&json!("array")) || level.contains_key("items")),
+        ("relay/gemini-3.5-flash", CHAT, |level| {
+            ["oneOf", "allOf", "$ref", "const", "additionalProperties"].iter().all(|key| !level.contains_key(*key))
+                && (!level.contains_key("anyOf") || level.len() == 1)
+                && level.get("type").is_none_or(|kind| kind.is_string() && kind != "null")
+        }),
         ("google/m", CHAT, |level| {
             let all = |key: &str, test: &dyn Fn(&Value) -> bool| {
                 level.get(key).is_none_or(|list| list.as_array().unwrap().iter().all(test))
@@ -125,6 +130,21 @@ fn a_union_of_objects_keeps_its_properties() {
 fn gemini_is_never_asked_for_a_quoted_number() {
     let (schema, _) = normalised("google/m", json!({}), &object(json!({"level": {"enum": [1, 2]}})));
     assert_eq!(schema, object(json!({"level": {"type": "integer", "description": "One of: 1, 2."}})));
+}
+
+#[test]
+fn gemini_3_keeps_unions_and_bounds_over_chat() {
+    let text = json!({"type": "string", "format": "uri", "pattern": "^h", "maxLength": 90});
+    let number = json!({"type": "integer", "minimum": 1});
+    let schema = object(json!({
+        "to": {"description": "Where.", "oneOf": [number, text]}, "maybe": {"anyOf": [text, {"type": "null"}]},
+    }));
+    let described = json!({"type": "integer", "minimum": 1, "description": "Where."});
+    let expected = object(json!({"to": {"anyOf": [described, text]}, "maybe": text}));
+    assert_eq!(
+        normalised("relay/gemini-3.5-flash", json!({}), &schema),
+        (expected, vec!["/properties/maybe/anyOf".into()])
+    );
 }
 
 #[test]

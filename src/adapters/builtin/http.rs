@@ -29,6 +29,7 @@ const ERROR_BODY_WAIT: Duration = Duration::from_secs(1);
 /// Hosts can bring routes with each request, so the cache starts again at this size.
 const CACHED: usize = 256;
 const REDIRECTS: usize = 3;
+const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 /// Text seldom has more bytes to a token than this, in any script.
 const MOST_BYTES_PER_TOKEN: usize = 5;
 
@@ -223,8 +224,8 @@ impl Transport {
         }
         if let Some(proxy) = &self.proxy {
             // reqwest would pass over a proxy of another kind, and connect directly.
-            if !Url::parse(proxy.expose()).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-                return Err("the proxy's URL must start with http:// or https://".into());
+            if !Url::parse(proxy.expose()).is_ok_and(|url| PROXY_SCHEMES.contains(&url.scheme())) {
+                return Err("the proxy's URL must start with http://, https://, socks5:// or socks5h://".into());
             }
             builder = builder.proxy(Proxy::all(proxy.expose()).map_err(|_| "the proxy is not a URL")?);
         }
@@ -269,7 +270,7 @@ fn headers(plan: &RuntimePlan, key: Option<&Secret>, request: &WireRequest) -> R
     if let Some(key) = key {
         let (name, prefix) = match (plan.route().auth_header(), request.key_header) {
             (AuthHeader::Custom { name, prefix }, _) => (name.as_str(), prefix.as_str()),
-            (AuthHeader::ApiDefault, Some(name)) => (name, ""),
+            (AuthHeader::ApiDefault, Some(name)) if plan.route().cloud != Some(Cloud::Mantle) => (name, ""),
             // A token from Entra goes as a bearer.
             (AuthHeader::ApiDefault, None) if plan.route().cloud == Some(Cloud::Azure) && !key.is_jwt() => {
                 ("api-key", "")

@@ -1,6 +1,6 @@
 //! The thinking levels that a model has. A table knows them best; the name tells of the rest.
 
-use super::vendor::{DEEPSEEK, GROQ, MISTRAL, Vendor, XAI};
+use super::vendor::{COHERE, DEEPSEEK, GROQ, MISTRAL, Vendor, XAI};
 use crate::config::{models::Effort, settings::Thinking};
 
 /// A model refuses a word that it lacks, and a turn keeps its level through every fallback, so each
@@ -31,6 +31,9 @@ pub(super) fn is_taken(vendor: &Vendor<'_>) -> bool {
 pub(super) fn guess(vendor: &Vendor<'_>) -> Vec<Effort> {
     if vendor.is_at(MISTRAL) {
         return vec![Effort::High];
+    }
+    if vendor.is_at(COHERE) {
+        return vec![Effort::None, Effort::High];
     }
     // OpenAI's largest models have no low level, and its chat models only one.
     if vendor.has_openai_model() && vendor.model_has(&["-pro"]) {

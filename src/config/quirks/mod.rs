@@ -37,6 +37,9 @@ pub(crate) struct Quirks {
     pub(crate) refuses_gif: bool,
     /// The most pixels that an image may have on a side.
     pub(crate) longest_image_side: Option<usize>,
+    /// The same, in a request that has many images.
+    pub(crate) longest_side_among_many: Option<usize>,
+    pub(crate) most_image_bytes: Option<usize>,
     pub(super) caching: Caching,
     /// The header that must name the session.
     pub(crate) session_header: Option<&'static str>,
@@ -111,6 +114,8 @@ pub(crate) enum SchemaFamily {
     Plain,
     OpenAi,
     Gemini,
+    /// From Gemini 3 on: it also takes `anyOf`, bounds, `pattern` and `format`.
+    Gemini3,
     /// Gemini's own api, which takes ordinary JSON Schema.
     GeminiJson,
     DeepSeek,
@@ -206,6 +211,7 @@ impl Quirks {
                 Some("moonshot") => SchemaFamily::Moonshot,
                 Some("xai") => SchemaFamily::Xai,
                 Some("openai") => SchemaFamily::OpenAi,
+                _ if vendor.version("gemini-") >= Some((3, 0)) => SchemaFamily::Gemini3,
                 _ if gemini => SchemaFamily::Gemini,
                 _ if vendor.is_llama_cpp() => SchemaFamily::LlamaCpp,
                 _ if is_deepseek => SchemaFamily::DeepSeek,
@@ -218,6 +224,8 @@ impl Quirks {
                 .then(|| file_types.copied().collect()),
             refuses_gif: xai || gemini,
             longest_image_side: is_claude.then_some(8000),
+            longest_side_among_many: is_claude.then_some(2000),
+            most_image_bytes: (is_claude && *api == Api::BEDROCK_CONVERSE_STREAM).then_some(3840 * 1024),
             caching: Caching::of(&vendor, api, compat, params),
             session_header: (vendor.is_at(OPENCODE) || vendor.is_at(OPENCODE_GO)).then_some("x-opencode-session"),
             efforts: if takes_effort { efforts } else { Vec::new() },

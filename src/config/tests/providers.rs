@@ -51,6 +51,9 @@ fn the_api_or_the_endpoint_may_depend_on_the_model_and_region() {
     for (model, api, url) in [
         ("opencode/claude-opus-5", "anthropic-messages", "https://opencode.ai/zen/v1".into()),
         ("opencode/gpt-5.5", "openai-responses", "https://opencode.ai/zen/v1".into()),
+        ("opencode-go/grok-4.5", "openai-responses", "https://opencode.ai/zen/go/v1".into()),
+        ("amazon-bedrock-mantle/openai.gpt-5.5", "openai-responses", format!("{mantle}/openai/v1")),
+        ("amazon-bedrock-mantle/google.gemma-4-31b", "openai-completions", format!("{mantle}/openai/v1")),
         ("amazon-bedrock-mantle/openai.gpt-oss-120b", "openai-completions", format!("{mantle}/v1")),
         ("amazon-bedrock-mantle/anthropic.claude-opus-5", "anthropic-messages", format!("{mantle}/anthropic")),
     ] {

@@ -18,7 +18,8 @@ fn well_known_providers_need_no_entry() {
         let route = route(&Config::default(), &format!("{}/m", known.id));
         assert!(route.disabled.is_none() && !route.has_overrides, "{}", known.id);
         assert!(route.base_url().unwrap().starts_with(known.base_url), "{}", known.id);
-        assert_eq!(route.missing_key.is_none(), known.is_local(), "{}", known.id);
+        let signs_in = route.sign_in.is_some() && cfg!(feature = "aws");
+        assert_eq!(route.missing_key.is_none(), known.is_local() || signs_in, "{}", known.id);
     }
 }
 

@@ -7,6 +7,11 @@ use crate::config::SchemaFamily;
 
 /// llama.cpp unrolls a bounded repetition, and refuses a grammar with this many.
 const GRAMMAR_REPEATS: u64 = 2000;
+#[rustfmt::skip]
+const FROM_GEMINI_3: [&str; 11] = [
+    "anyOf", "format", "maxItems", "maxLength", "maxProperties", "maximum", "minItems", "minLength", "minProperties",
+    "minimum", "pattern",
+];
 
 impl SchemaFamily {
     pub(super) fn refuses(self, keyword: &str) -> bool {
@@ -17,6 +22,7 @@ impl SchemaFamily {
                 keyword,
                 "type" | "title" | "description" | "default" | "enum" | "properties" | "required" | "items"
             ),
+            Self::Gemini3 => Self::Gemini.refuses(keyword) && !FROM_GEMINI_3.contains(&keyword),
             // It passes over `const`, which becomes an `enum` of one.
             Self::GeminiJson => keyword == "const",
             Self::DeepSeek => matches!(keyword, "anyOf" | "oneOf"),
@@ -39,7 +45,7 @@ impl SchemaFamily {
                 schema.retain(|keyword, value| !value.is_null() || keyword == "const");
                 complete(schema);
             }
-            Self::Gemini => adjust_for_gemini(schema, trail),
+            Self::Gemini | Self::Gemini3 => adjust_for_gemini(schema, trail),
             Self::Moonshot => {
                 flatten_tuple(schema);
                 complete(schema);

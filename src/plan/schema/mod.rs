@@ -48,6 +48,9 @@ impl<'a> Dialect<'a> {
     }
 
     fn rewrite(self, schema: &mut Schema, trail: &mut Trail) {
+        if self.family == SchemaFamily::Gemini3 {
+            unions::isolate(schema, trail);
+        }
         unions::collapse(schema, &|keyword| self.refuses(keyword), trail);
         if self.refuses("const")
             && let Some(only) = schema.remove("const")

@@ -31,6 +31,28 @@ pub(super) fn collapse(schema: &mut Schema, refused: &dyn Fn(&str) -> bool, trai
     }
 }
 
+/// Leaves this level either no union, or nothing but an `anyOf` without a null variant. Vertex refuses any other.
+pub(super) fn isolate(schema: &mut Schema, trail: &mut Trail) {
+    let keyword = if schema.contains_key("anyOf") { "anyOf" } else { "oneOf" };
+    let is_alone = schema.keys().all(|key| key == keyword || matches!(&**key, "description" | "title" | "default"));
+    let listed = schema.get(keyword).and_then(Value::as_array).into_iter().flatten();
+    let mut kept = listed.filter_map(Value::as_object).filter(|variant| !is_null(variant));
+    if !is_alone || kept.clone().count() < 2 || kept.all(is_literal) {
+        return collapse(schema, &|_| true, trail);
+    }
+    let Some(Value::Array(mut variants)) = schema.remove(keyword) else { return };
+    let written = variants.len();
+    variants.retain(|variant| variant.as_object().is_some_and(|variant| !is_null(variant)));
+    if variants.len() < written {
+        trail.lose(keyword);
+    }
+    if let (Some(Value::String(own)), Some(Value::Object(first))) = (schema.get("description"), variants.first_mut()) {
+        let more = first.get("description").and_then(Value::as_str).unwrap_or_default();
+        first.insert("description".into(), format!("{own} {more}").trim_end().into());
+    }
+    *schema = Schema::from_iter([("anyOf".into(), variants.into())]);
+}
+
 /// Adds what `other` says to `schema`, whose own keywords win.
 pub(super) fn absorb(schema: &mut Schema, other: Schema) {
     for (keyword, value) in other {

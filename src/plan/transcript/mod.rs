@@ -1,6 +1,7 @@
 //! Projects the neutral history into one that a provider accepts.
 
 mod content;
+mod images;
 mod pairing;
 mod roles;
 mod rules;
@@ -52,7 +53,9 @@ impl Transcript<'_> {
     pub(crate) fn projection<'m>(&self, history: impl Iterator<Item = &'m Message>) -> Projection {
         let (rules, mut ids) = (Rules::of(self.plan), Ids::default());
         let (paired, is_answered) = pairing::pair(history, &mut ids, &rules);
-        Projection { messages: roles::arrange(roles::opened_by_user(paired), &rules), ids, is_answered }
+        let mut messages = roles::arrange(roles::opened_by_user(paired), &rules);
+        images::thin(&mut messages, &self.plan.route);
+        Projection { messages, ids, is_answered }
     }
 
     /// The projection of a history that has grown by `step`. `None` if that could change what came before.
@@ -62,6 +65,11 @@ impl Transcript<'_> {
         // A message with calls is never dropped, and is joined only with another of the model's.
         let opens_with_calls = step.first()?.role() == Role::Assistant && step.first()?.calls().next().is_some();
         if !is_answered || !opens_with_calls || messages.last()?.role() == Role::Assistant {
+            return None;
+        }
+        let brings_files = step.iter().flat_map(Message::results).any(|result| !result.media.is_empty())
+            || step.iter().any(|message| message.media().next().is_some());
+        if brings_files && images::are_many(messages.iter().chain(step), &self.plan.route) {
             return None;
         }
         let rules = Rules::of(self.plan);

@@ -41,6 +41,8 @@ fn named(code: &str) -> Option<Reason> {
         "modelTimeoutException" => Reason::Timeout,
         "internalServerException" | "modelStreamErrorException" => Reason::ServerError,
         "validationException" => Reason::BadRequest,
+        // Groq
+        "tool_use_failed" | "output_parse_failed" | "json_validate_failed" => Reason::MalformedOutput,
         // Cerebras, Moonshot
         "queue_exceeded" => Reason::Overloaded,
         "exceeded_current_quota_error" => Reason::Billing,

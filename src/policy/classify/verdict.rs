@@ -19,6 +19,11 @@ static THROTTLE: LazyLock<Matcher> = LazyLock::new(|| Matcher::new([THROTTLED].i
 ///
 /// Words come first because providers reuse one status and code for several causes, and relays replace both.
 pub(super) fn reason(report: &Report<'_>, status: Option<u16>) -> Reason {
+    let documented = codes::documented(report);
+    // The message then quotes what the model wrote, which may say anything.
+    if documented == Some(Reason::MalformedOutput) {
+        return Reason::MalformedOutput;
+    }
     let said = first_cause(&Words::of(&report.messages), status);
     if let Some(cause) = said.filter(|cause| cause.weight == Weight::Telling) {
         return cause.reason;
@@ -27,7 +32,7 @@ pub(super) fn reason(report: &Report<'_>, status: Option<u16>) -> Reason {
     if status == Some(402) {
         return said.map(|cause| cause.reason).filter(|&reason| reason == Reason::RateLimit).unwrap_or(Reason::Billing);
     }
-    match (codes::documented(report), said) {
+    match (documented, said) {
         // A provider's code for any bad request, or for any failure, tells less than a likely saying.
         (Some(Reason::BadRequest | Reason::ServerError), Some(cause)) if cause.weight == Weight::Likely => {
             return cause.reason;

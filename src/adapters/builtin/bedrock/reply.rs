@@ -8,8 +8,12 @@ use crate::{
         builtin::{CallFragment, Decoded, Decoder, Frame, MalformedFrame, Step, json::Text},
         wire::anthropic::REDACTED,
     },
+    config::Family,
     vocabulary::Usage,
 };
+
+/// Only Claude signs its reasoning. This marks another model's as its own, which goes back with its calls.
+const OWN: &str = "bedrock";
 
 /// The fields of every event that is read.
 #[derive(Default, Deserialize)]
@@ -76,6 +80,7 @@ pub(super) struct BedrockDecoder {
     index: Option<u64>,
     signature: String,
     redacted: Vec<u8>,
+    has_unsigned_thought: bool,
     /// The block is a tool that the provider runs itself, whose input is not a call of ours.
     in_server_tool: bool,
 }
@@ -117,6 +122,11 @@ impl Decoder for BedrockDecoder {
 
     fn end(&mut self, step: &mut Step) {
         self.close_block(step);
+        // Nova shows only a placeholder.
+        let takes_it_back = !matches!(step.plan().route().quirks.family, Family::Claude | Family::Nova);
+        if self.has_unsigned_thought && takes_it_back && step.has_calls() {
+            step.sign_reasoning(OWN);
+        }
     }
 }
 
@@ -126,6 +136,7 @@ impl BedrockDecoder {
         if let Some(thought) = &delta.reasoning_content {
             step.keep_thinking();
             step.reasoning(&thought.text);
+            self.has_unsigned_thought |= !thought.text.is_empty();
             step.progress(thought.signature.len() + thought.redacted_content.len());
             self.signature.push_str(&thought.signature);
             let decoded = BASE64_STANDARD.decode_vec(&*thought.redacted_content, &mut self.redacted);
@@ -141,6 +152,7 @@ impl BedrockDecoder {
 
     fn close_block(&mut self, step: &mut Step) {
         self.in_server_tool = false;
+        self.has_unsigned_thought &= self.signature.is_empty() && self.redacted.is_empty();
         step.sign_reasoning(&take(&mut self.signature));
         if !self.redacted.is_empty() {
             step.sign_reasoning(&[REDACTED, &BASE64_STANDARD.encode(take(&mut self.redacted))].concat());

@@ -51,7 +51,11 @@ impl Sessions {
         let context = context::new(&sign_in.env, sender, time_limit);
         let session = match &sign_in.account {
             #[cfg(feature = "aws")]
-            Account::Aws { region } => Session::Aws(aws::Aws::new(context, region, sign_in.asks_metadata)),
+            Account::Aws { service, region } => {
+                let programs = aws::Programs { env: sign_in.env.clone(), time_limit };
+                let context = context.with_command_execute(programs);
+                Session::Aws(aws::Aws::new(context, service, region, sign_in.asks_metadata))
+            }
             #[cfg(feature = "gcp")]
             Account::Google => Session::Google(google::Google::new(context, sign_in)),
             #[cfg(not(all(feature = "aws", feature = "gcp")))]

@@ -37,7 +37,8 @@ pub(super) const CAUSES: &[Cause] = {
     use Reason::*;
     use Weight::*;
     &[
-        // What follows these is the request's own text, which may say anything.
+        // What follows these is the model's or the request's own text, which may say anything.
+        cause(Telling, MalformedOutput, request::BAD_CALL, unless_account_or_timeout),
         cause(Telling, BadRequest, request::BAD_FIELD, unless_account_or_timeout),
         cause(Telling, BadRequest, request::BROKEN_LINK, unless_gateway),
         // Credit that comes back by itself needs no money.

@@ -17,9 +17,12 @@ const FEATURE: AnyOf = "tool*, function*, image*, vision, multimodal, audio, thi
 pub(super) const BAD_FIELD: &[Saying] = &[
     within(1, &["unknown, unrecognized, unsupported, unexpected", "parameter*, argument*, field, name _, variant"]),
     any(&["invalid schema, duplicate tool, invalid json payload, extra inputs are not permitted, unsupported value, \
-        tool call validation failed, tool use failed, thinking budget, budget tokens, reasoning effort, \
-        safety settings, field required, input should be a valid"]),
+        thinking budget, budget tokens, reasoning effort, safety settings, field required, input should be a valid"]),
 ];
+
+/// The server read the model's call itself, and could not.
+pub(super) const BAD_CALL: &[Saying] = &[any(&["tool call validation failed, tool use failed, \
+    failed to call a function, error parsing tool call, model produced invalid sequence"])];
 
 /// It is counted in tokens, and no money would raise it.
 pub(super) const THINKING_BUDGET: &[Saying] = &[
