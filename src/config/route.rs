@@ -177,6 +177,12 @@ impl Route {
             warnings.push(Warning::new(path, message, "write `reasoning: true` in its row, or `false` to confirm"));
         }
         warnings.extend(self.refused_sampling(thinking, path).filter(|_| *harness == HarnessId::PI));
+        if self.quirks.refuses_tools() && *harness == HarnessId::PI {
+            let message = format!("{model} cannot stop reasoning, and OpenAI refuses that beside tools over chat");
+            let remedy =
+                "write `api: \"openai-responses\"`, or `compat.supportsReasoningEffort: true` if its relay takes both";
+            warnings.push(Warning::new(path, message, remedy));
+        }
         let unmet = match (self.cache_retention, self.caching()) {
             (None | Some(CacheRetention::None), _) => None,
             _ if *harness != HarnessId::PI => Some(format!("{harness} does its own caching")),

@@ -27,6 +27,9 @@ async fn stand_ins_follow_the_model_to_any_host() {
         (CHAT, "relay/gemini-2.5-pro", signature, None),
         (CHAT, "openrouter/google/gemini-3.5-flash", "/messages/1/reasoning_details/0/data", Some(stand_in)),
         (CHAT, "relay/deepseek-v4-pro", "/messages/1/reasoning_content", Some(" ")),
+        (MESSAGES, "relay/deepseek-v4-pro", "/messages/1/content/0/thinking", Some(" ")),
+        (MESSAGES, "kimi/k3", "/messages/1/content/0/thinking", Some(" ")),
+        (MESSAGES, "relay/glm-5.2", "/messages/1/content/0/thinking", None),
         (RESPONSES, "relay/deepseek-v4-pro", "/input/1/content/0/type", Some("reasoning_text")),
         (RESPONSES, "relay/gpt-6.2", "/input/1/status", Some("completed")),
         (RESPONSES, "relay/gpt-5.5", "/input/1/status", None),
@@ -152,4 +155,17 @@ async fn opencode_is_told_the_session_but_not_its_name() {
     let rig = Rig::new(CHAT, [Reply::text("A")]).serving("opencode-go/m");
     answer(&rig.ask(TurnRequest::new("hi").session("ada")).await);
     assert!(rig.provider.requests()[0].header("x-opencode-session").is_some_and(|name| name != "ada"));
+}
+
+#[tokio::test]
+async fn a_model_that_signs_nothing_over_messages_keeps_its_thinking() {
+    let block = json!({"type": "thinking", "thinking": "Plan A.", "signature": ""});
+    let opening = event(json!({"type": "content_block_start", "index": 0, "content_block": block}));
+    let step = opening + &call(MESSAGES, 1, "{}") + &finish(MESSAGES, "stop");
+    for (model, is_kept) in [("a/qwen3.8-max", true), ("a/claude-sonnet-4-5", false)] {
+        let rig = Rig::raw(MESSAGES, &step).with_row("reasoning", json!(true)).serving(model);
+        answer(&rig.ask(TurnRequest::new("hi").thinking(Thinking::Low)).await);
+        let body = rig.body(1);
+        assert_eq!((body["messages"][1]["content"][0] == block, body["thinking"].is_object()), (is_kept, is_kept));
+    }
 }

@@ -92,6 +92,7 @@ async fn what_a_model_refuses_is_left_out_with_a_line_in_the_trace() {
         (RESPONSES, "a/gpt-5.2", low, json!({"top_p": 0.2})),
         (CHAT, "a/o3", None, json!({"stop": ["x"], "parallel_tool_calls": false, "chat_template_kwargs": {"a": 1}})),
         (CHAT, "relay/kimi-k3", None, json!({"temperature": 0.2, "tool_choice": "required"})),
+        (MESSAGES, "kimi/k3-256k", None, json!({"temperature": 0.2})),
         (CHAT, "groq/m", None, json!({"top_k": 4, "min_p": 0.1, "num_ctx": 8192, "presence_penalty": 1})),
         (CHAT, "xai/grok-4-fast-non-reasoning", None, json!({"stop": "x", "frequency_penalty": 0.1})),
         (CHAT, "a/m", None, json!({"temperature": "warm"})),
@@ -250,6 +251,33 @@ async fn cohere_gets_one_of_its_two_efforts() {
     for (level, effort) in [(Thinking::Off, "none"), (Thinking::Low, "high")] {
         let rig = rig(CHAT).with_row("reasoning", json!(true)).serving("cohere/m");
         assert_eq!(sent(rig, TurnRequest::new("hi").thinking(level)).await.0["reasoning_effort"], effort);
+    }
+}
+
+#[tokio::test]
+async fn kimi_and_gemma_get_only_the_thinking_fields_that_they_have() {
+    let minimal =
+        json!({"generationConfig": {"thinkingConfig": {"includeThoughts": true, "thinkingLevel": "MINIMAL"}}});
+    for (api, model, expected) in [
+        (CHAT, "moonshot/kimi-k2.6", json!({"thinking": {"type": "enabled"}})),
+        (CHAT, "moonshot/kimi-k2.7-code", json!({})),
+        (CHAT, "moonshot/kimi-k3", json!({"reasoning_effort": "low"})),
+        (GEMINI, "google/gemma-4-31b-it", minimal),
+    ] {
+        let rig = rig(api).with_row("reasoning", json!(true)).serving(model);
+        let (mut body, _) = sent(rig, TurnRequest::new("hi").thinking(Thinking::Low)).await;
+        body.as_object_mut().unwrap().remove("contents");
+        assert_eq!(body, expected, "{model}");
+    }
+}
+
+#[tokio::test]
+async fn a_gpt_that_cannot_use_tools_over_chat_draws_a_warning() {
+    for (api, model, warns) in
+        [(CHAT, "a/gpt-5.5-pro", true), (CHAT, "a/gpt-5.5", false), (RESPONSES, "a/gpt-5.5-pro", false)]
+    {
+        let warnings = format!("{:?}", rig(api).serving(model).runtime().warnings());
+        assert_eq!(warnings.contains("cannot stop reasoning"), warns, "{model}: {warnings}");
     }
 }
 

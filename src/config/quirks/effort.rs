@@ -1,6 +1,6 @@
 //! The thinking levels that a model has. A table knows them best; the name tells of the rest.
 
-use super::vendor::{COHERE, DEEPSEEK, GROQ, MISTRAL, Vendor, XAI};
+use super::vendor::{COHERE, DEEPSEEK, GOOGLE, GROQ, MISTRAL, Vendor, XAI};
 use crate::config::{models::Effort, settings::Thinking};
 
 /// A model refuses a word that it lacks, and a turn keeps its level through every fallback, so each
@@ -34,6 +34,9 @@ pub(super) fn guess(vendor: &Vendor<'_>) -> Vec<Effort> {
     }
     if vendor.is_at(COHERE) {
         return vec![Effort::None, Effort::High];
+    }
+    if vendor.is_at(GOOGLE) && vendor.model_has(&["gemma"]) {
+        return vec![Effort::Minimal, Effort::High];
     }
     // OpenAI's largest models have no low level, and its chat models only one.
     if vendor.has_openai_model() && vendor.model_has(&["-pro"]) {

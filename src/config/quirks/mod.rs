@@ -165,17 +165,23 @@ impl Quirks {
         let (chat, messages) = (*api == Api::OPENAI_COMPLETIONS, *api == Api::ANTHROPIC_MESSAGES);
         let openai = vendor.is_at_openai();
         let anthropic = messages || vendor.is_at(ANTHROPIC) || vendor.model_has(&["claude"]);
+        // Other makers' models are served over Messages too, and these may sign no thinking.
+        let imitates_claude = messages
+            && !vendor.model_has(&["claude"])
+            && (vendor.is_at(KIMI) || vendor.model_has(&["deepseek", "glm-", "kimi", "mimo-", "qwen"]));
         let gemini = api.as_str().starts_with("google-") || vendor.is_at(GOOGLE) || vendor.model_has(&["gemini"]);
         let mistral = vendor.is_at(MISTRAL)
             || vendor.model_has(&["mistral", "mixtral", "ministral", "magistral", "codestral", "devstral", "pixtral"]);
-        let moonshot = vendor.is_at(MOONSHOT) || vendor.model_has(&["kimi"]);
+        let moonshot = vendor.is_at(MOONSHOT) || vendor.is_at(KIMI) || vendor.model_has(&["kimi"]);
         let xai = vendor.is_at(XAI) || vendor.model_has(&["grok"]);
         let (is_claude, claude) = (vendor.model_has(&["claude"]), vendor.version("claude"));
         let (gpt, reasons) = (vendor.version("gpt-"), facts.reasoning.value == Some(true));
         let is_deepseek = vendor.is_at(DEEPSEEK) || vendor.model_has(&["deepseek"]);
         // These have no field for reasoning in a request, or want a signature with it.
-        let refuses_reasoning =
-            openai || anthropic || gemini || [MISTRAL, GROQ, CEREBRAS].into_iter().any(|host| vendor.is_at(host));
+        let refuses_reasoning = openai
+            || anthropic && !imitates_claude
+            || gemini
+            || [MISTRAL, GROQ, CEREBRAS].into_iter().any(|host| vendor.is_at(host));
         let (thinking_format, has_usual_effort) = thinking_format(&vendor, compat);
         let levels = facts.thinking_levels.value.as_ref();
         let has_usual_effort = has_usual_effort || (thinking_format == ThinkingFormat::Zai && levels.is_some());
@@ -203,7 +209,7 @@ impl Quirks {
                 || vendor.model_has(&["gemma", "llama-2", "llama2", "deepseek-reasoner", "deepseek-r1"]),
             needs_assistant_after_tool: compat.requires_assistant_after_tool_result.unwrap_or(mistral),
             wants_calls_last: anthropic,
-            takes_unsigned_reasoning: chat && !refuses_reasoning,
+            takes_unsigned_reasoning: (chat || imitates_claude) && !refuses_reasoning,
             schemas: match compat.tool_schema_profile.as_deref() {
                 Some("gemini") => SchemaFamily::Gemini,
                 Some("llamacpp") => SchemaFamily::LlamaCpp,
@@ -298,6 +304,11 @@ impl Quirks {
         if must_stop { Some(Thinking::Off) } else { of_turn }
     }
 
+    /// Whether it refuses to reason beside tools, and cannot stop either.
+    pub(super) fn refuses_tools(&self) -> bool {
+        self.tools_rule_out_effort && self.reasons_unasked && self.effort(Thinking::Off).is_none()
+    }
+
     /// Whether `temperature` and `top_p` are taken beside this effort, or beside none.
     pub(super) fn samples_at(&self, effort: Option<&str>) -> bool {
         !self.effort_rules_out_sampling || effort.map_or(!self.reasons_unasked, |effort| effort == "none")
@@ -314,6 +325,10 @@ fn thinking_format(vendor: &Vendor<'_>, compat: &Compat) -> (ThinkingFormat, boo
         (ALIBABA, "qwen"),
         (TOGETHER, "together"),
     ];
+    // From K2.7, Kimi refuses the switch. From K3 it takes an effort.
+    if compat.thinking_format.is_none() && vendor.is_at(MOONSHOT) && vendor.has_kimi_from((2, 7)) {
+        return (ThinkingFormat::OpenAi, vendor.has_kimi_from((3, 0)));
+    }
     let usual = usual.into_iter().find_map(|(host, name)| vendor.is_at(host).then_some(name));
     match compat.thinking_format.as_deref().or(usual) {
         Some("openrouter") => (ThinkingFormat::OpenRouter, false),

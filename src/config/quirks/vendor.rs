@@ -14,6 +14,7 @@ pub(super) const COHERE: Host = Host("cohere", &["cohere.ai", "cohere.com"]);
 pub(super) const DEEPSEEK: Host = Host("deepseek", &["deepseek.com"]);
 pub(super) const GOOGLE: Host = Host("google", &["generativelanguage.googleapis.com"]);
 pub(super) const GROQ: Host = Host("groq", &["groq.com"]);
+pub(super) const KIMI: Host = Host("kimi", &["kimi.com"]);
 pub(super) const MISTRAL: Host = Host("mistral", &["mistral.ai"]);
 pub(super) const MOONSHOT: Host = Host("moonshot", &["moonshot.ai", "moonshot.cn", "kimi.com"]);
 pub(super) const OPENCODE: Host = Host("opencode", &["opencode.ai"]);
@@ -86,7 +87,8 @@ impl<'a> Vendor<'a> {
     }
 
     pub(super) fn has_kimi_from(&self, first: (u8, u8)) -> bool {
-        self.version("kimi-k") >= Some(first)
+        // Kimi's own plan calls them `k3` and so on.
+        self.version("kimi-k").or_else(|| self.version("k").filter(|_| self.is_at(KIMI))) >= Some(first)
     }
 
     /// Whether the server compiles a schema into a llama.cpp grammar.

@@ -6,13 +6,14 @@ use crate::{
     adapters::{
         builtin::{
             WireRequest,
-            body::Body,
+            body::{self, Body},
             caching::{Mark, Markable, Marks},
         },
         wire::anthropic::{self, Block},
     },
+    config::{Quirks, ReasoningContent},
     plan::RuntimePlan,
-    vocabulary::{Failure, Message, Role},
+    vocabulary::{Failure, Message, Part, Role},
 };
 
 #[derive(Serialize)]
@@ -58,7 +59,8 @@ pub(super) fn write(plan: &RuntimePlan, messages: &[Message]) -> Result<WireRequ
         });
     };
     body.conversation(("messages", messages), first_with_thinking, fixed, |exchange| {
-        let entries = entries(exchange.messages, first_with_thinking.saturating_sub(exchange.start));
+        let entries =
+            entries(exchange.messages, first_with_thinking.saturating_sub(exchange.start), &plan.route().quirks);
         marked(entries, marks.end.filter(|_| exchange.is_last))
     });
     let request = WireRequest::shared("/v1/messages", body.finish()?);
@@ -75,12 +77,16 @@ fn marked(mut entries: Vec<Entry<Block<'_>>>, mark: Option<Mark>) -> Vec<Sent<'_
 }
 
 /// Tool results are the user's here, and all those of a step must open one message.
-fn entries(messages: &[Message], first_with_thinking: usize) -> Vec<Entry<Block<'_>>> {
+fn entries<'a>(messages: &'a [Message], first_with_thinking: usize, quirks: &Quirks) -> Vec<Entry<Block<'a>>> {
     let mut entries: Vec<Entry<Block<'_>>> = Vec::with_capacity(messages.len());
     for (at, message) in messages.iter().enumerate() {
         let role = if message.role() == Role::Assistant { "assistant" } else { "user" };
         let is_thinking = |block: &Block<'_>| matches!(block, Block::Thinking { .. } | Block::RedactedThinking { .. });
-        let blocks = anthropic::blocks(message).filter(|block| at >= first_with_thinking || !is_thinking(block));
+        let opening = unsigned_thinking(message, quirks).map(|thinking| Block::Thinking { thinking, signature: "" });
+        let blocks = opening
+            .into_iter()
+            .chain(anthropic::blocks(message))
+            .filter(|block| at >= first_with_thinking || !is_thinking(block));
         match entries.last_mut() {
             Some(last) if last.role == role => last.content.extend(blocks),
             _ => entries.push(Entry { role, content: blocks.collect() }),
@@ -90,4 +96,17 @@ fn entries(messages: &[Message], first_with_thinking: usize) -> Vec<Entry<Block<
         anthropic::put_results_first(&mut entry.content);
     }
     entries
+}
+
+/// What opens a step with calls that has no signed thinking. DeepSeek and Kimi refuse one that has none at all.
+fn unsigned_thinking<'a>(message: &'a Message, quirks: &Quirks) -> Option<&'a str> {
+    let is_wanted = quirks.takes_unsigned_reasoning && message.calls().next().is_some();
+    if !is_wanted || body::signed_reasoning(message).next().is_some() {
+        return None;
+    }
+    let own = message.parts().iter().find_map(|part| match part {
+        Part::Reasoning(reasoning) => Some(reasoning.text.as_str()),
+        _ => None,
+    });
+    own.or((quirks.reasoning_content != ReasoningContent::Never).then_some(" "))
 }

@@ -65,7 +65,7 @@ pub(super) fn write(body: &mut Body<'_>, plan: &RuntimePlan, messages: &[Message
     if budgeted && forces_a_tool(plan) {
         body.withhold(&["tool_choice"]);
     }
-    if budgeted && continues_without_thinking(messages) {
+    if budgeted && !quirks.takes_unsigned_reasoning && continues_without_thinking(messages) {
         body.withhold(&["thinking"]);
         body.output_cap("max_tokens", Some(body::within_window(plan, cap.unwrap_or(ANSWER_TOKENS))));
         return Replay::Nothing;
