@@ -57,6 +57,7 @@ pub use compat::Compat;
 pub use env::Env;
 #[cfg(feature = "config-files")]
 pub use files::Format;
+pub(crate) use generation::{Asked, ReplySchemas};
 pub use generation::{Generation, ReplyFormat, ToolChoice};
 pub use loader::Loader;
 pub use models::{Effort, Fact, FactSource, ModelFacts, ModelTable, Prices};

@@ -1,13 +1,13 @@
 //! Builds a [`Route`] out of everything that is written about one model.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     Agent, AuthHeader, Binding, Compat, Config, Endpoint, ProviderSpec, Quirks, Route, Timeouts,
     auth::Keyring,
     base_url::BaseUrl,
     clouds::{self, Cloud, SignIn, Wanted},
-    generation::{self, Layer},
+    generation::{self, Asked, Generation, Layer, ToolChoice},
     models::{Entry, FactSource, ModelFacts, Place},
     params::Params,
     provider_spec::ProviderKind,
@@ -27,7 +27,20 @@ impl Config {
     /// Resolves a ref or alias. `Err` says why the text is no ref; an unknown provider is a disabled route.
     pub(crate) fn route(&self, agent: &Agent, reference: &str, plugins: &[ProviderSpec]) -> Result<Route, String> {
         let Parsed { model, profile, .. } = self.parse_ref(agent, reference)?;
-        Ok(Sources::gather(self, agent, &model, plugins).route(profile))
+        Ok(Sources::gather(self, agent, &model, plugins).route(profile, None))
+    }
+
+    /// `route` again, with a request's own settings.
+    pub(crate) fn route_asking(
+        &self,
+        agent: &Agent,
+        route: &Route,
+        plugins: &[ProviderSpec],
+        asked: Asked<'_>,
+    ) -> Route {
+        let provider = route.provider_alias.as_ref().unwrap_or(route.model.provider());
+        let sources = Sources::gather(self, agent, &ModelRef::new(provider.clone(), route.model.id()), plugins);
+        Route { disabled: route.disabled.clone(), ..sources.route(route.preferred_profile.clone(), Some(asked)) }
     }
 
     pub(super) fn is_locked(&self, agent: &Agent, reference: &str) -> bool {
@@ -127,7 +140,24 @@ impl<'a> Sources<'a> {
         }
     }
 
-    fn route(&self, profile: Option<ProfileId>) -> Route {
+    fn route(&self, profile: Option<ProfileId>, asked: Option<Asked<'_>>) -> Route {
+        let mut route = self.first_step(profile.clone(), asked);
+        if generation::remove_tool_choice(&mut route.params.clone()) {
+            let mut later = match asked {
+                Some(asked) => {
+                    let generation = &Generation { tool_choice: Some(ToolChoice::Auto), ..asked.generation.clone() };
+                    self.first_step(profile, Some(Asked { generation, ..asked }))
+                }
+                None => route.clone(),
+            };
+            generation::remove_tool_choice(&mut later.params);
+            later.generation.tool_choice = None;
+            route.after_first_step = Some(Arc::new(later));
+        }
+        route
+    }
+
+    fn first_step(&self, profile: Option<ProfileId>, asked: Option<Asked<'_>>) -> Route {
         let mut disabled = self.unknown();
         let mut disable = |reason, lack: &String| {
             disabled.get_or_insert_with(|| Failure::new(reason, lack));
@@ -173,8 +203,10 @@ impl<'a> Sources<'a> {
         let url = base_url.as_ref().map(BaseUrl::as_str);
         let mut params = self.written_params(reasoning && facts.reasoning.source == FactSource::Row);
         let (generation, adjustments) = match &*Vec::from_iter(defaults.layers().chain(own.layers())) {
-            [] if params.body.is_empty() => Default::default(),
-            layers => generation::merge(&mut params, layers, &Dialect::of(&self.model, &api, url, &compat, &facts)),
+            [] if params.body.is_empty() && asked.is_none() => Default::default(),
+            layers => {
+                generation::merge(&mut params, layers, asked, &Dialect::of(&self.model, &api, url, &compat, &facts))
+            }
         };
         let timeouts = self.timeouts(reasoning || base_url.as_ref().is_some_and(BaseUrl::is_local));
         let tokens =
@@ -224,6 +256,7 @@ impl<'a> Sources<'a> {
             params: params.body,
             generation,
             adjustments,
+            after_first_step: None,
             keys: keyring.keys,
             login_profile: keyring.login_profile,
             allows_harness_login: self.auth() == Some("harness-login"),

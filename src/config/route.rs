@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -37,7 +37,9 @@ pub struct Route {
     pub(crate) params: Map<String, Value>,
     pub(crate) generation: Generation,
     /// A line on each of the `params` that the route never takes as it was written.
-    pub(super) adjustments: Vec<String>,
+    pub(crate) adjustments: Vec<String>,
+    /// The same route without its tool choice, if it has one.
+    pub(crate) after_first_step: Option<Arc<Route>>,
     pub(crate) compat: Compat,
     pub(crate) quirks: Quirks,
     pub(crate) timeouts: Timeouts,
@@ -122,13 +124,13 @@ impl Route {
         self.proxy.as_ref()
     }
 
-    /// Extra fields for the request body: the provider's and the row's as they are written, and the agent's in
-    /// this api's words.
+    /// Extra fields for the request body: the provider's and the row's as they are written, and the agent's and
+    /// the request's in this api's words.
     pub fn params(&self) -> &Map<String, Value> {
         &self.params
     }
 
-    /// The settings among the agent's `params`, as far as this api and model take them.
+    /// The settings of the request and of the agent's `params`, as far as this api and model take them.
     pub fn generation(&self) -> &Generation {
         &self.generation
     }

@@ -258,6 +258,19 @@ impl Journal {
         self.entries.lock().push(message);
     }
 
+    /// Adds what the runtime tells the model of an answer that will not do.
+    pub(super) fn correct(&self, text: String) {
+        self.entries.lock().push(Message::user(text).noted(JournalNote::Correction));
+    }
+
+    /// Drops the answers that were sent back, unless a call has come to depend on them. True if there were any.
+    pub(super) fn forget_misses(&self) -> bool {
+        let Entries { messages, kept, .. } = &mut *self.entries.lock();
+        let has_any = messages.iter().skip(*kept).any(Message::is_correction);
+        messages.truncate(if has_any { *kept } else { usize::MAX });
+        has_any
+    }
+
     /// Adds the result of a call that has run.
     pub(super) fn finish(&self, result: ToolResult, redacted: bool) {
         self.entries.lock().answer(result, redacted, CallState::Done);

@@ -52,7 +52,8 @@ impl Supervisor {
         self.0.reaches(milestone).await
     }
 
-    /// Runs the harness, and again if its answer is a call written as text, or came before the host's steering.
+    /// Runs the harness, and again if its answer is a call written as text, misses what the request asked, or came
+    /// before the host's steering.
     async fn converse(&self, harness: &dyn AgentHarness) -> Result<(), Failure> {
         let is_opaque = self.0.setup.manifest.own_tools == OwnTools::Opaque;
         loop {
@@ -66,10 +67,26 @@ impl Supervisor {
                     return Err(Failure::new(Reason::ToolFailures, "the model wrote a tool call as text"));
                 }
                 Some(call) => Box::pin(gate::send_back_written_call(&self.0, call)).await?,
-                None if self.0.turn().journal.close_to_steering() => return Ok(()),
-                None => Box::pin(self.keep_early_answer()).await?,
+                None => match self.0.correction()? {
+                    Some(correction) => Box::pin(self.send_back(correction)).await?,
+                    None if self.0.turn().journal.close_to_steering() => return Ok(()),
+                    None => Box::pin(self.keep_early_answer()).await?,
+                },
             }
         }
+    }
+
+    /// Readies the next request, which tells the model why its answer will not do.
+    async fn send_back(&self, correction: String) -> Result<(), Failure> {
+        let (attempt, acting) = (self.0.clone(), self.0.start_acting()?);
+        let send = async move {
+            attempt.note_early_answer();
+            attempt.set_answer_aside().await;
+            threads::keep_bindings(&attempt);
+            attempt.turn().journal.correct(correction);
+            acting.finish().await
+        };
+        self.0.journalled(Box::pin(send)).await
     }
 
     /// Journals an answer that the turn goes on from, and readies the next request.
@@ -77,6 +94,7 @@ impl Supervisor {
         let (attempt, acting) = (self.0.clone(), self.0.start_acting()?);
         let keep = async move {
             attempt.note_early_answer();
+            attempt.forget_misses();
             attempt.journal_step(Vec::new(), StepEnd::Whole).await?;
             threads::keep_bindings(&attempt);
             attempt.turn().journal.take_in_steering();
@@ -161,6 +179,7 @@ impl Supervisor {
     }
 
     async fn keep_reply(&self, end: StepEnd) -> Result<String, Failure> {
+        self.0.forget_misses();
         let reply = self.0.journal_step(Vec::new(), end).await?;
         if end == StepEnd::Whole {
             threads::keep_bindings(&self.0);

@@ -5,6 +5,7 @@ mod files;
 #[cfg(feature = "builtin")]
 mod last_body;
 mod outcome;
+mod output;
 mod schema;
 mod tools;
 mod transcript;
@@ -12,7 +13,7 @@ mod turn;
 
 use std::sync::{
     Arc, OnceLock,
-    atomic::{AtomicU32, Ordering},
+    atomic::{AtomicBool, AtomicU32, Ordering},
 };
 
 pub use delivery::Delivery;
@@ -20,6 +21,7 @@ pub(crate) use files::FileTypes;
 #[cfg(feature = "builtin")]
 pub(crate) use last_body::{LastBody, Layout, Seam};
 pub use outcome::{Outcome, RunSummary};
+pub(crate) use output::{OutputSchema, TypeCheck};
 pub(crate) use schema::nesting;
 #[cfg(feature = "typed")]
 pub(crate) use schema::typed::{check_type, schema_of};
@@ -31,7 +33,7 @@ pub use transcript::Transcript;
 pub use turn::{NativeTools, Trigger, TurnPolicy};
 
 use crate::{
-    config::{Route, Thinking},
+    config::{Route, Thinking, ToolChoice},
     vocabulary::{Fingerprint, Secret, Target, ToolSpec},
 };
 
@@ -60,6 +62,8 @@ pub struct RuntimePlan {
     pub(crate) files: FileTypes,
     pub(crate) catalog: Arc<ToolCatalog>,
     pub(crate) tools: OnceLock<ToolPlan>,
+    /// The turn has had its first step, which alone a tool choice binds.
+    pub(crate) has_chosen: AtomicBool,
     /// Zero if the window is not known. The runtime sets it before each model request.
     pub(crate) room_for_reply: AtomicU32,
     #[cfg(feature = "builtin")]
@@ -72,9 +76,19 @@ impl RuntimePlan {
         &self.policy
     }
 
-    /// How this candidate is reached.
+    /// How this candidate is reached. Its `params` have a tool choice only for the turn's first step, so read them
+    /// anew for each.
     pub fn route(&self) -> &Route {
-        &self.route
+        self.route
+            .after_first_step
+            .as_deref()
+            .filter(|_| self.has_chosen.load(Ordering::Relaxed))
+            .unwrap_or(&self.route)
+    }
+
+    /// The request's tool choice, if it binds the next step. The gate holds every harness to it.
+    pub fn tool_choice(&self) -> Option<&ToolChoice> {
+        self.policy.tool_choice().filter(|_| !self.safe_mode && !self.has_chosen.load(Ordering::Relaxed))
     }
 
     /// The key for this attempt; `None` for a keyless server, or a harness's own login.
@@ -112,7 +126,13 @@ impl RuntimePlan {
 
     /// The host tools to offer, with schemas that this provider accepts.
     pub fn tools(&self) -> &ToolPlan {
-        self.tools.get_or_init(|| self.catalog.plan(&self.route, |spec| self.allows_tool(spec)))
+        self.tools.get_or_init(|| {
+            // Where the api can say "none", the tools stay, and the provider's cache with them.
+            let says_none =
+                self.target.harness.is_builtin() && self.route.generation.tool_choice == Some(ToolChoice::None);
+            let is_hidden = self.policy.forbids_calls() && !says_none;
+            self.catalog.plan(&self.route, |spec| !is_hidden && self.allows_tool(spec))
+        })
     }
 
     /// What the plan says about the harness's own tools.
@@ -127,7 +147,7 @@ impl RuntimePlan {
     /// Whether to switch on the harness's own tool that policy knows as `name`, such as `exec`,
     /// `read`, `write`, `edit`, `apply_patch` or `web_search`.
     pub fn allows_native_tool(&self, name: &str) -> bool {
-        let may_act = !self.safe_mode && !self.only_reads;
+        let may_act = !self.safe_mode && !self.only_reads && !self.policy.forbids_calls();
         may_act && self.policy.native_tools == Some(true) && self.policy.tools.allows(self.route.model(), name)
     }
 
@@ -144,6 +164,34 @@ impl RuntimePlan {
     /// The provider, model, harness and profile, for logs and spans.
     pub fn observability(&self) -> &Target {
         &self.target
+    }
+
+    /// Whether the next answer may yet be sent back to the model.
+    pub(crate) fn checks_answer(&self) -> bool {
+        self.policy.output.is_some() || self.tool_choice().is_some_and(ToolChoice::is_forced)
+    }
+
+    /// Takes a sound call as the turn's first step. `Err` tells the model that the tool choice rules it out.
+    pub(crate) fn choose(&self, tool: &str) -> Result<(), String> {
+        match self.tool_choice() {
+            Some(ToolChoice::None) => return Err("No tool may be called for this request. Answer without one.".into()),
+            Some(ToolChoice::Named(name)) if name != tool => {
+                return Err(format!("Nothing ran: you must call {name} first."));
+            }
+            _ => self.has_chosen.store(true, Ordering::Relaxed),
+        }
+        Ok(())
+    }
+
+    /// Frees the model from a tool choice that an earlier attempt has met, or that names a tool which it lacks.
+    pub(crate) fn drop_idle_choice(&self, has_called: impl FnOnce() -> bool) {
+        if self.policy.tool_choice.is_none() && self.route.after_first_step.is_none() {
+            return;
+        }
+        let lacks = |name: &str| self.tools().specs().iter().all(|spec| spec.name() != name);
+        let written = self.route.params.get("tool_choice").and_then(ToolChoice::read);
+        let is_idle = matches!(written, Some(ToolChoice::Named(name)) if lacks(&name));
+        self.has_chosen.store(is_idle || !self.policy.forbids_calls() && has_called(), Ordering::Relaxed);
     }
 
     pub(crate) fn allows_tool(&self, spec: &ToolSpec) -> bool {

@@ -1,9 +1,11 @@
 use std::{path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::output::OutputSchema;
 use crate::{
-    config::{Budget, Limits, LoopDetection, Sandbox, Thinking, ToolPolicy},
+    config::{Budget, Limits, LoopDetection, Sandbox, Thinking, ToolChoice, ToolPolicy},
     vocabulary::{AgentId, ModelRef, SessionKey, ToolSpec, TurnId},
 };
 
@@ -44,6 +46,8 @@ pub struct TurnPolicy {
     pub(crate) trigger: Trigger,
     pub(crate) prompt_layers: Vec<Arc<str>>,
     pub(crate) thinking: Option<Thinking>,
+    pub(crate) output: Option<Arc<OutputSchema>>,
+    pub(crate) tool_choice: Option<ToolChoice>,
     pub(crate) context_budget: Option<u32>,
     pub(crate) budget: Budget,
     pub(crate) tools: Arc<ToolPolicy>,
@@ -70,6 +74,8 @@ impl TurnPolicy {
             trigger: Trigger::User,
             prompt_layers: Vec::new(),
             thinking: None,
+            output: None,
+            tool_choice: None,
             context_budget: None,
             budget: Budget::default(),
             tools: Arc::default(),
@@ -115,7 +121,7 @@ impl TurnPolicy {
         self.trigger
     }
 
-    /// The host's instructions, in order.
+    /// The instructions in order: the agent's, the request's, and those for a tool choice or an output schema.
     pub fn prompt_layers(&self) -> impl Iterator<Item = &str> {
         self.prompt_layers.iter().map(|layer| &**layer)
     }
@@ -127,6 +133,16 @@ impl TurnPolicy {
             [only] => Some(only.clone()),
             layers => Some(layers.join("\n\n").into()),
         }
+    }
+
+    /// The JSON Schema that the answer must fit. The [layers](Self::prompt_layers) ask for it, and the runtime checks it.
+    pub fn output_schema(&self) -> Option<&Value> {
+        self.output.as_ref().map(|output| &output.schema)
+    }
+
+    /// The request's choice for the turn's first step.
+    pub fn tool_choice(&self) -> Option<&ToolChoice> {
+        self.tool_choice.as_ref()
     }
 
     /// The most tokens of context to send, if the host set a cap.
@@ -161,7 +177,16 @@ impl TurnPolicy {
     }
 
     pub(crate) fn native_tools(&self, model: &ModelRef) -> NativeTools {
-        NativeTools::of(self.native_tools, &self.tools, model)
+        if self.forbids_calls() {
+            NativeTools::Restricted
+        } else {
+            NativeTools::of(self.native_tools, &self.tools, model)
+        }
+    }
+
+    /// A first step without calls is also the last.
+    pub(crate) fn forbids_calls(&self) -> bool {
+        self.tool_choice == Some(ToolChoice::None)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The public runtime, and the one loop that drives its turns and dry runs.
 
 mod api;
+mod asks;
 mod core;
 mod error;
 mod eviction;

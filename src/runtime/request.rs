@@ -1,7 +1,8 @@
 use std::{any::Any, fmt, path::Path, sync::Arc, time::Duration};
 
+use super::asks::Asks;
 use crate::{
-    config::{Budget, Sandbox, Thinking},
+    config::{Budget, Generation, Sandbox, Thinking, ToolChoice},
     host::{Tool, ToolSet, ToolSource, TurnContext, Values},
     plan::{Trigger, TurnPolicy},
     policy::Resumer,
@@ -34,6 +35,7 @@ pub struct TurnRequest {
     pub(super) history: Option<Arc<Vec<Message>>>,
     pub(super) prompt_layers: Vec<Arc<str>>,
     pub(super) thinking: Option<Thinking>,
+    pub(super) asks: Option<Box<Asks>>,
     pub(super) context_budget: Option<u32>,
     pub(super) budget: Budget,
     pub(super) allow_tools: Vec<String>,
@@ -278,6 +280,83 @@ impl TurnRequest {
     /// fall back after it has shown text. Without it such a turn ends `partial`.
     pub fn accept_discard(mut self) -> Self {
         self.accepts_discard = true;
+        self
+    }
+}
+
+/// The form of the answer, and how it is written. Each holds on every model of the chain, and after a resume.
+///
+/// A sampling setting replaces the configuration's. Where a model or harness refuses one, it is left out, and the
+/// attempt's [`adjustments`](crate::TraceEntry::adjustments) say so.
+impl TurnRequest {
+    /// Asks for an answer that fits this JSON Schema, and puts it in the result's [`output`](crate::AgentRunResult::output).
+    ///
+    /// An answer that does not fit goes back to the model once. A second fails the attempt as `malformed_output`.
+    #[cfg(feature = "tool-schemas")]
+    pub fn output_schema(mut self, schema: serde_json::Value) -> Self {
+        let asks = self.asks.get_or_insert_default();
+        (asks.schema, asks.type_check) = (Some(schema.to_string()), None);
+        self
+    }
+
+    /// As [`output_schema`](Self::output_schema), for an answer that [parses](crate::AgentRunResult::parse) as a `T`.
+    #[cfg(feature = "typed")]
+    pub fn output<T: schemars::JsonSchema + serde::de::DeserializeOwned>(self) -> Self {
+        let mut this = self.output_schema(crate::plan::schema_of::<T>());
+        this.asks.get_or_insert_default().type_check = Some(crate::plan::check_type::<T>);
+        this
+    }
+
+    /// Says whether the turn's first step must call a tool: `"auto"`, `"none"`, `"required"`, or a tool's name.
+    ///
+    /// Later steps are free, also on a model that takes over. An answer in place of a required call goes back to the
+    /// model once. A second fails the attempt as `tool_failures`.
+    pub fn tool_choice(self, choice: impl Into<ToolChoice>) -> Self {
+        self.generating(|it| it.tool_choice = Some(choice.into()))
+    }
+
+    /// Caps the output tokens of each model request.
+    pub fn max_output_tokens(self, tokens: u32) -> Self {
+        self.generating(|it| it.max_tokens = Some(tokens))
+    }
+
+    /// Sets how random the choice of each token is, from 0 up.
+    pub fn temperature(self, temperature: f64) -> Self {
+        self.generating(|it| it.temperature = Some(temperature))
+    }
+
+    /// Draws each token from the likeliest, up to this share of probability.
+    pub fn top_p(self, share: f64) -> Self {
+        self.generating(|it| it.top_p = Some(share))
+    }
+
+    /// Draws each token from this many of the likeliest.
+    pub fn top_k(self, tokens: u32) -> Self {
+        self.generating(|it| it.top_k = Some(tokens.into()))
+    }
+
+    /// Penalises a token for each earlier use, by -2 to 2.
+    pub fn frequency_penalty(self, penalty: f64) -> Self {
+        self.generating(|it| it.frequency_penalty = Some(penalty))
+    }
+
+    /// Penalises a token that has been used at all, by -2 to 2.
+    pub fn presence_penalty(self, penalty: f64) -> Self {
+        self.generating(|it| it.presence_penalty = Some(penalty))
+    }
+
+    /// Seeds the sampler.
+    pub fn seed(self, seed: i64) -> Self {
+        self.generating(|it| it.seed = Some(seed))
+    }
+
+    /// Adds a text at which the model stops writing.
+    pub fn stop(self, text: impl Into<String>) -> Self {
+        self.generating(|it| it.stop.get_or_insert_default().push(text.into()))
+    }
+
+    fn generating(mut self, change: impl FnOnce(&mut Generation)) -> Self {
+        change(&mut self.asks.get_or_insert_default().generation);
         self
     }
 }

@@ -6,7 +6,7 @@ use std::{
 
 use super::Error;
 use crate::{
-    config::{Agent, Config, Plugins, ProviderSpec, Route},
+    config::{Agent, Asked, Config, Plugins, ProviderSpec, Route},
     harness::{AgentHarness, Registry, RegistryError},
     host::{ToolSet, ToolSource},
     policy::{KeySlot, KeySource, Roster},
@@ -100,6 +100,10 @@ impl Snapshot {
 
     pub(super) fn link(&self, agent: &Agent, reference: &str) -> Result<Link, Error> {
         self.config.route(agent, reference, &self.providers).map(Link::new).map_err(Error::InvalidModel)
+    }
+
+    pub(super) fn route_asking(&self, agent: &Agent, route: &Route, asked: Asked<'_>) -> Route {
+        self.config.route_asking(agent, route, &self.providers, asked)
     }
 
     pub(super) fn chain(&self, agent: &Agent) -> Result<&Chain, Error> {

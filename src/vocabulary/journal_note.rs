@@ -12,6 +12,8 @@ pub(crate) enum JournalNote {
     Step(StepNote),
     /// What the host said to the turn while it ran.
     Steering,
+    /// What the runtime told the model of an answer that would not do.
+    Correction,
     /// The result of a call that did not run.
     NotRun,
     /// The result of a call that started and was never seen to end.

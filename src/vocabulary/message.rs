@@ -131,6 +131,12 @@ impl Message {
         self.interrupted
     }
 
+    /// Whether the runtime wrote it in the user's place, to send back an answer that missed the request's schema or
+    /// tool choice. The user saw neither it nor that answer.
+    pub fn is_correction(&self) -> bool {
+        self.note() == Some(&JournalNote::Correction)
+    }
+
     /// Its text parts, joined by newlines.
     pub fn text(&self) -> Cow<'_, str> {
         let mut texts = self.parts.iter().filter_map(|part| match part {

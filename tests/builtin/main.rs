@@ -1,6 +1,7 @@
 //! The built-in harness, through `Runtime` and over real sockets.
 #![cfg(all(feature = "builtin", feature = "testing"))]
 
+mod asks;
 mod bedrock;
 mod blame;
 mod caching;

@@ -45,6 +45,16 @@ async fn holds_a_conversation_over_each_api() {
 
 #[tokio::test]
 #[ignore = "needs llama-server at REMOUNT_TEST_LLAMA_URL"]
+async fn is_held_to_an_output_schema() {
+    let city = json!({"enum": ["Madrid", "Paris", "Rome"]});
+    let schema = json!({"type": "object", "properties": {"city": city}, "required": ["city"]});
+    let result = with_llama(CHAT).ask(capital_of("France").model("llama/smol").output_schema(schema)).await;
+    answer(&result);
+    assert_eq!((result.output.unwrap()["city"].is_string(), result.debug_trace.len()), (true, 1));
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server at REMOUNT_TEST_LLAMA_URL"]
 async fn answers_for_a_dead_primary() {
     for api in APIS {
         let result = with_llama(api).ask(capital_of("France").model("a/m").fallback("llama/smol")).await;

@@ -162,3 +162,20 @@ fn the_configuration_and_rust_log_both_set_the_harness_log() {
     rig.run(&["run", "hi"]).notes("agent harness selected");
     assert_eq!(with_log(&rig, "agents/harness=off").stderr, "");
 }
+
+#[test]
+fn with_a_schema_stdout_holds_the_output_alone() {
+    let mut rig = Rig::new();
+    let _provider = rig.provider("a", [Reply::text("Here:\n```json\n{\"errors\": 127}\n```")]);
+    let (path, schema) =
+        (rig.path("schema.json"), "\u{feff}{\"type\": \"object\",\r\n \"required\": [\"errors\"]}\r\n");
+    let run = || rig.run(&["run", "count", "--schema", path.to_str().unwrap()]);
+    let utf16: Vec<_> = schema.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [schema.as_bytes(), &utf16] {
+        fs::write(&path, bytes).unwrap();
+        assert_eq!(run().exits(0).stdout, "{\"errors\":127}\n");
+    }
+    fs::write(&path, "type: object").unwrap();
+    run().exits(2).notes("schema.json: this is not JSON");
+    rig.run(&["run", "pay", "--tool-choice", "exec"]).exits(1).notes("not offered exec");
+}

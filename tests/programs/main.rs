@@ -7,6 +7,7 @@
 #![allow(unreachable_pub)]
 
 mod acp;
+mod asks;
 mod claude;
 mod codex;
 mod files;

@@ -15,6 +15,8 @@ mod journal;
 #[cfg(feature = "config-files")]
 mod manual;
 mod nesting;
+#[cfg(feature = "tool-schemas")]
+mod output;
 mod panics;
 mod parts;
 mod pauses;

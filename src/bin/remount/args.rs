@@ -106,6 +106,12 @@ pub(crate) struct Run {
     /// Attach a PNG, JPEG, GIF or WebP image; may be repeated
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) image: Vec<PathBuf>,
+    /// Ask for an answer that fits the JSON Schema in this file, and print it as JSON
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) schema: Option<PathBuf>,
+    /// Whether the first step must call a tool: auto, none, required, or a tool's name
+    #[arg(long, value_name = "CHOICE", value_parser = NonEmpty::new())]
+    pub(crate) tool_choice: Option<String>,
     #[command(flatten)]
     pub(crate) tooling: Tooling,
 }

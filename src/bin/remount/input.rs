@@ -1,4 +1,4 @@
-//! Reads the prompt and its images, within the limit on a prompt's size, and a person's answers.
+//! Reads the prompt, its images and its schema, within the limit on a prompt's size, and a person's answers.
 
 use std::path::Path;
 
@@ -39,6 +39,17 @@ pub(crate) async fn image(path: &Path, limit: usize) -> Result<Media> {
         _ => return Err(refuse("not a PNG, JPEG, GIF or WebP image".into())),
     };
     Ok(Media::new(mime_type, &bytes))
+}
+
+pub(crate) async fn schema(path: &Path, limit: usize) -> Result<serde_json::Value> {
+    let refuse = |why: String| Error::usage(format!("--schema {}: {why}", path.display()));
+    let file = tokio::fs::File::open(path).await.map_err(|error| refuse(error.to_string()))?;
+    let bytes = read(file, limit).await.map_err(refuse)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        return Err(refuse("this is not UTF-8 text".into()));
+    }
+    serde_json::from_str(&text).map_err(|error| refuse(format!("this is not JSON: {error}")))
 }
 
 async fn read(source: impl AsyncRead + Unpin, limit: usize) -> std::result::Result<Vec<u8>, String> {

@@ -1,8 +1,12 @@
-//! Lays an agent's `params` over those of a model's row and provider, in the words of that model's api.
+//! Lays a request's settings and an agent's `params` over those of a model's row and provider, in the words of that model's api.
 
 use serde_json::Value;
 
-use super::{Generation, read::Read};
+use super::{
+    Asked, Generation, ReplyFormat, ToolChoice,
+    read::Read,
+    request::{remove_format, remove_tool_choice},
+};
 use crate::config::{
     params::{OUTPUT_CAPS, Params, written_cap},
     quirks::{Dialect, Wire},
@@ -20,6 +24,7 @@ pub(in crate::config) struct Layer<'a> {
 pub(in crate::config) fn merge(
     params: &mut Params,
     layers: &[Layer<'_>],
+    request: Option<Asked<'_>>,
     dialect: &Dialect,
 ) -> (Generation, Vec<String>) {
     let (mut asked, mut lines) = (Generation::default(), Vec::new());
@@ -61,6 +66,27 @@ pub(in crate::config) fn merge(
             }));
         }
         *params = std::mem::take(params).overlay(&passed);
+    }
+    if let Some(Asked { generation, output, has_tools }) = request {
+        if generation.tool_choice.is_some() {
+            remove_tool_choice(&mut params.body);
+        }
+        let mut own = generation.clone();
+        asked.overlay(generation);
+        if let Some(schemas) = output {
+            remove_format(&mut params.body);
+            own.format = dialect.reply_format(schemas, has_tools, &asked);
+            asked.format.clone_from(&own.format);
+            if !matches!(own.format, Some(ReplyFormat::Schema { .. })) {
+                lines
+                    .push("the output schema is asked for by instruction: this model cannot be held to it here".into());
+            }
+        }
+        // Every api leaves the model free unless told otherwise.
+        asked.tool_choice.take_if(|_| generation.tool_choice == Some(ToolChoice::Auto));
+        if dialect.wire == Wire::Other {
+            own.spell(dialect, &mut params.body);
+        }
     }
     let fitted = dialect.fit(asked, &params.body, &mut lines);
     if dialect.wire != Wire::Other {

@@ -2,17 +2,22 @@
 
 mod merge;
 mod read;
+mod request;
 mod spell;
 
 pub(super) use merge::{Layer, merge};
+pub(super) use request::remove_tool_choice;
+pub(crate) use request::{Asked, ReplySchemas};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::settings::Thinking;
 
 /// How a model is asked to write. `None` leaves a setting to the provider.
 ///
-/// A [`Route`](super::Route) has what its agent's `params` say, less what its api or model refuses.
-#[derive(Debug, Clone, Default, PartialEq)]
+/// A [`Route`](super::Route) has what its request and its agent's `params` say, less what its api or model refuses.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Generation {
     /// How random the choice of each token is.
@@ -43,8 +48,9 @@ pub struct Generation {
     pub format: Option<ReplyFormat>,
 }
 
-/// Whether the model must call a tool.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// Whether the model must call a tool in the turn's first step.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ToolChoice {
     /// It decides.
@@ -58,7 +64,8 @@ pub enum ToolChoice {
 }
 
 /// A reply that is not free text.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ReplyFormat {
     /// Any JSON object.
@@ -79,6 +86,18 @@ impl Generation {
     /// The level for a turn that has this one.
     pub(crate) fn level(&self, of_turn: Option<Thinking>) -> Option<Thinking> {
         self.thinking.or(of_turn).or(self.thinks.then_some(Thinking::Medium))
+    }
+}
+
+/// Reads `auto`, `none` or `required`. Any other word is a tool's name.
+impl From<&str> for ToolChoice {
+    fn from(word: &str) -> Self {
+        match word {
+            "auto" => Self::Auto,
+            "none" => Self::None,
+            "required" => Self::Any,
+            name => Self::Named(name.into()),
+        }
     }
 }
 

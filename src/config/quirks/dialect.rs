@@ -6,7 +6,7 @@ use super::vendor::*;
 use crate::{
     config::{
         compat::Compat,
-        generation::{Generation, ReplyFormat, ToolChoice},
+        generation::{Generation, ReplyFormat, ReplySchemas, ToolChoice},
         models::{FactSource, ModelFacts},
         settings::Thinking,
     },
@@ -65,6 +65,8 @@ pub(in crate::config) struct Dialect {
     takes_parallel_switch: bool,
     takes_json: bool,
     takes_schema: bool,
+    /// Most servers apply a schema to every token, so that the model can call no tool.
+    takes_schema_beside_tools: bool,
 }
 
 impl Wire {
@@ -167,10 +169,22 @@ impl Dialect {
                 Gemini | Bedrock | Ollama => false,
             },
             // Groq refuses either beside tools.
-            takes_json: !matches!(wire, Messages | Bedrock) && !is_claude && !is_at_any(&[GROQ, PERPLEXITY]),
+            takes_json: !matches!(wire, Messages | Bedrock)
+                && !vendor.has_first_gpt4()
+                && !is_claude
+                && !is_at_any(&[GROQ, PERPLEXITY]),
+            takes_schema_beside_tools: match wire {
+                Gemini => vendor.version("gemini") >= Some((3, 0)),
+                Chat | Responses => server == Server::OpenAi,
+                ChatGpt | Messages | Bedrock | Other => true,
+                Ollama => false,
+            },
             takes_schema: match wire {
                 Messages | Bedrock => claude >= Some((4, 5)),
-                _ => !is_at_any(&[DEEPSEEK, GROQ, ZAI]),
+                // Claude before 4.5 and OpenAI's models before GPT-4o refuse a schema on any host.
+                _ if is_claude => claude >= Some((4, 5)),
+                _ if vendor.has_early_gpt() => false,
+                _ => !is_at_any(&[ALIBABA, DEEPSEEK, GROQ, MOONSHOT, ZAI]),
             },
         }
     }
@@ -198,8 +212,11 @@ impl Dialect {
         keep("seed", &mut asked.seed, |_| self.takes_seed, lines);
         asked.stop.take_if(|stops| stops.is_empty());
         keep("stop", &mut asked.stop, |stops| stops.len() <= self.most_stops, lines);
-        let takes_choice =
-            |choice: &ToolChoice| self.takes_tool_choice && (self.takes_forced_tool || !choice.is_forced());
+        let takes_choice = |choice: &ToolChoice| match choice {
+            _ if !self.takes_tool_choice => false,
+            ToolChoice::None => self.wire != Wire::Bedrock,
+            choice => self.takes_forced_tool || !choice.is_forced(),
+        };
         keep("tool_choice", &mut asked.tool_choice, takes_choice, lines);
         keep("parallel_tool_calls", &mut asked.parallel_tool_calls, |_| self.takes_parallel_switch, lines);
         keep("response_format", &mut asked.format, |format| self.takes_format(format), lines);
@@ -215,6 +232,33 @@ impl Dialect {
             lines.push(format!("the output cap is lowered to {longest}, this model's own"));
         }
         asked
+    }
+
+    /// The most that this model can be held to of a request's output schema, beside the settings that are `asked`.
+    pub(in crate::config) fn reply_format(
+        &self,
+        schemas: &ReplySchemas,
+        has_tools: bool,
+        asked: &Generation,
+    ) -> Option<ReplyFormat> {
+        let is_forced = asked.tool_choice.as_ref().is_some_and(ToolChoice::is_forced);
+        if has_tools && (!self.takes_schema_beside_tools || is_forced && self.wire == Wire::Gemini) {
+            return None;
+        }
+        let has_strict_mode = !self.is_claude && matches!(self.wire, Wire::Chat | Wire::Responses | Wire::ChatGpt);
+        let (schema, strict) = match schemas.strict.as_ref().filter(|_| has_strict_mode) {
+            Some(strict) => (Some(strict), Some(true)),
+            None => (
+                schemas.closed.as_ref().filter(|_| schemas.is_small || !self.is_claude),
+                has_strict_mode.then_some(false),
+            ),
+        };
+        let held = schema.map(|schema| ReplyFormat::Schema { name: "output".into(), schema: schema.clone(), strict });
+        // Local servers differ on the form without a schema, and the Responses api wants the word "JSON" in the input.
+        let has_json_mode =
+            self.wire == Wire::Chat && self.server != Server::Open || matches!(self.wire, Wire::Gemini | Wire::Ollama);
+        let any_object = (schemas.is_object && has_json_mode).then_some(ReplyFormat::Json);
+        held.into_iter().chain(any_object).find(|format| self.takes_format(format))
     }
 
     fn takes_format(&self, format: &ReplyFormat) -> bool {

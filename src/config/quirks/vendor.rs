@@ -65,6 +65,15 @@ impl<'a> Vendor<'a> {
         version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()))
     }
 
+    /// GPT-3.5 or GPT-4, with or without Turbo, or the first GPT-4o.
+    pub(super) fn has_early_gpt(&self) -> bool {
+        self.has_first_gpt4() || self.model_has(&["gpt-3", "gpt-4-", "gpt-4o-2024-05-13"])
+    }
+
+    pub(super) fn has_first_gpt4(&self) -> bool {
+        ["gpt-4", "gpt-4-0613", "gpt-4-32k"].iter().any(|name| self.model.ends_with(name))
+    }
+
     pub(super) fn has_o_series(&self) -> bool {
         self.has_openai_model() && !self.model_has(&["gpt-"])
     }

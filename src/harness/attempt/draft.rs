@@ -19,6 +19,8 @@ pub(super) struct Draft {
     text: String,
     /// How much of `text` the host has been sent.
     shown: usize,
+    /// How many bytes of text the host has had for this step, in whatever role they have ended up.
+    sent: usize,
     /// Whether the rest of `text` may be a call, and so waits for the end of the step.
     holds_markup: bool,
     /// Whether the host's last text has turned out to be commentary, from which the reply must stand apart.
@@ -62,12 +64,18 @@ pub(super) struct Filter<'a> {
     /// The attempt's own key, which a provider may echo in pieces.
     pub(super) key: Option<&'a Secret>,
     pub(super) offers_tools: bool,
+    /// The reply may be sent back to the model, and the host could not take it back.
+    pub(super) holds_reply: bool,
     pub(super) step_is_over: bool,
 }
 
 impl Draft {
     pub(super) fn text(&self) -> &str {
         &self.text
+    }
+
+    pub(super) fn sent(&self) -> usize {
+        self.sent
     }
 
     pub(super) fn has_reasoning(&self) -> bool {
@@ -199,14 +207,16 @@ impl Draft {
     }
 
     fn next_text(&mut self, filter: &Filter<'_>) -> Option<String> {
-        if self.holds_markup && !filter.step_is_over {
+        if (self.holds_markup || filter.holds_reply) && !filter.step_is_over {
             return None;
         }
         self.scrub_from(self.shown, filter.scrubber);
         let end = if filter.step_is_over { Delivery.visible(&self.text).len() } else { self.safe_length(filter) };
         let released = self.text.get(self.shown..end).filter(|text| !text.is_empty())?.to_owned();
         self.shown = end;
-        Some(if take(&mut self.needs_break) { format!("\n\n{released}") } else { released })
+        let released = if take(&mut self.needs_break) { format!("\n\n{released}") } else { released };
+        self.sent += released.len();
+        Some(released)
     }
 
     /// How much of the reply is no secret, silent token or markup, whatever follows.

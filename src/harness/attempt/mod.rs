@@ -1,6 +1,7 @@
 //! The state of one running attempt: its output, its timers and its model steps.
 
 mod draft;
+mod misses;
 mod requests;
 #[cfg(feature = "builtin")]
 mod shown;

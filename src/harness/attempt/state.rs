@@ -17,6 +17,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     draft::{Aside, Draft, Filter},
+    misses::Misses,
     requests::{Counted, Requests},
     watchdog::Watchdog,
 };
@@ -50,6 +51,7 @@ pub(crate) struct AttemptSetup {
     /// The plan's credential, if it came from the host and so can be refreshed.
     pub(crate) host_key: Option<Arc<HostKey>>,
     pub(crate) has_alternative: bool,
+    pub(crate) accepts_discard: bool,
 }
 
 /// A sign that the model is answering.
@@ -75,6 +77,7 @@ struct Live {
     draft: Draft,
     watchdog: Watchdog,
     steps: Steps,
+    misses: Misses,
     spans: RequestSpans,
     requests: Requests,
     reply_bytes: usize,
@@ -109,11 +112,13 @@ impl AttemptState {
         let AttemptSetup { plan, turn, .. } = &setup;
         plan.room_for_reply.store(room_for_reply.unwrap_or(0), Ordering::Relaxed);
         turn.journal.begin_attempt(plan.observability().harness.clone());
+        plan.drop_idle_choice(|| turn.journal.read(|own| own.iter().any(|message| message.calls().next().is_some())));
         let live = Live {
             ended: None,
             draft: Draft::default(),
             watchdog: Watchdog::new(plan.route().timeouts(), Instant::now()),
             steps: Steps::new(plan.policy().limits().steps, plan.policy().loop_detection),
+            misses: Misses::default(),
             spans: RequestSpans::new(span, plan, turn, &view),
             requests: Requests::new(view),
             reply_bytes: 0,
@@ -364,6 +369,40 @@ impl AttemptState {
         })
     }
 
+    /// What to tell the model, if its answer misses what the request asked. `Err` if it has missed so before.
+    pub(crate) fn correction(&self) -> Result<Option<String>, Failure> {
+        if !self.plan().checks_answer() || self.lack_of_answer().is_some() {
+            return Ok(None);
+        }
+        let (live, scrubber) = (&mut *self.live.lock(), self.turn().scrubber.read());
+        live.misses.review(self.plan(), &scrubber.scrub(Delivery.visible(live.draft.text())))
+    }
+
+    /// Takes an answer that missed back from the host, and leaves it where only the model sees it.
+    pub(crate) async fn set_answer_aside(&self) {
+        let turn = self.turn();
+        let shown = {
+            let (mut live, scrubber) = (self.live.lock(), turn.scrubber.read());
+            let start = live.unstored_text.len().saturating_sub(live.draft.sent());
+            let message = live.draft.take_message(Vec::new(), &scrubber);
+            live.spans.said(&message);
+            turn.journal.add_reply(message);
+            live.unstored_text.split_off(start)
+        };
+        if !shown.is_empty() {
+            turn.events.emit(Event::Discard { bytes: shown.len(), chars: shown.chars().count() }).await;
+        }
+        self.tell_usage().await;
+    }
+
+    /// Leaves the answers that missed out of the transcript, now that one will do.
+    pub(crate) fn forget_misses(&self) {
+        if self.turn().journal.forget_misses() {
+            // The harness's thread has them, so it cannot be resumed.
+            self.live.lock().thread = None;
+        }
+    }
+
     /// If a tool has ended the turn, makes its reply the last step's text and says so.
     pub(crate) fn take_final_reply(&self) -> bool {
         let mut live = self.live.lock();
@@ -434,7 +473,8 @@ impl AttemptState {
                 let refreshed = self.setup.host_key.as_ref().and_then(|key| key.latest());
                 let key = refreshed.as_ref().or(self.plan().credential());
                 let offers_tools = self.tools_it_may_name().next().is_some();
-                let filter = Filter { scrubber: &scrubber, key, offers_tools, step_is_over };
+                let holds_reply = !self.setup.accepts_discard && self.plan().checks_answer();
+                let filter = Filter { scrubber: &scrubber, key, offers_tools, holds_reply, step_is_over };
                 let Some(event) = live.draft.next_event(&filter) else { break };
                 let Event::Text(text) = &event else {
                     permit.send(event);

@@ -68,6 +68,7 @@ fn read(attempt: &Arc<AttemptState>, order: &CallOrder, mut call: ToolCall) -> C
     let passage = Passage::propose(attempt, call, spec.map_or(Effect::Action, |spec| spec.effect()), spec);
     let refusal =
         spec.and_then(|_| passage.forbidden().or_else(|| passage.barred_by_doubt())).or(mistake.map(Refusal::Mistake));
+    let refusal = refusal.or_else(|| passage.ruled_out_by_choice());
     let place = order.join(refusal.is_some() || spec.is_some_and(|spec| spec.is_parallel()));
     Call { passage, place, refusal }
 }

@@ -66,6 +66,8 @@ impl AnnouncedAction {
     /// Says that it has started without asking.
     pub async fn start(self) -> Result<NativeAction, Failure> {
         let acting = self.0.attempt().start_acting()?;
+        // It is too late to refuse it, but it may be the call that a tool choice asked for.
+        let _ = self.0.ruled_out_by_choice();
         let span = self.0.report_start().await;
         Ok(NativeAction { passage: self.0, acting, span })
     }
@@ -85,14 +87,15 @@ async fn decide(passage: Passage, is_journalled: bool) -> Result<Permission, Fai
     let attempt = passage.attempt().clone();
     let acting = attempt.start_acting()?;
     let decide = async move {
-        let refusal = match passage.forbidden().or_else(|| passage.barred_by_doubt()) {
-            None => match passage.review_new().await? {
-                Review::Refused(refusal) => Some(refusal),
-                // The guards' wish for approval of a native action comes back as a refusal.
-                Review::Allowed | Review::Ask(_) => passage.check_suspension().map(|()| None)?,
-            },
-            refusal => refusal,
-        };
+        let refusal =
+            match passage.forbidden().or_else(|| passage.barred_by_doubt()).or_else(|| passage.ruled_out_by_choice()) {
+                None => match passage.review_new().await? {
+                    Review::Refused(refusal) => Some(refusal),
+                    // The guards' wish for approval of a native action comes back as a refusal.
+                    Review::Allowed | Review::Ask(_) => passage.check_suspension().map(|()| None)?,
+                },
+                refusal => refusal,
+            };
         if !is_journalled {
             Passage::journal(
                 passage.attempt(),

@@ -156,6 +156,11 @@ impl Passage {
         &self.caller
     }
 
+    /// The refusal of a call that the tool choice rules out. Any other call meets the choice, and so ends it.
+    pub(super) fn ruled_out_by_choice(&self) -> Option<Refusal> {
+        self.caller.plan().choose(&self.invocation.call.name).err().map(Refusal::Mistake)
+    }
+
     /// As [`review`](Self::review), after making sure that the call repeats no earlier attempt's action unknowingly.
     pub(super) async fn review_new(&self) -> Result<Review, Failure> {
         let (journal, id) = (&self.caller.turn().journal, &self.invocation.call.id);

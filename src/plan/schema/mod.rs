@@ -1,5 +1,6 @@
 //! JSON Schemas: checks values against them, and rewrites them into the subset that a provider takes.
 
+pub(super) mod closed;
 mod family;
 pub(crate) mod nesting;
 mod refs;

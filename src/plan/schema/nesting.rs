@@ -6,16 +6,16 @@ use serde_json::Value;
 
 use crate::vocabulary::{Failure, Reason, ToolCall};
 
-/// JSON parsers stop at 128 levels, and stores, results and requests put several around the arguments.
-pub(in crate::plan) const DEEPEST_ARGUMENTS: usize = 100;
+/// JSON parsers stop at 128 levels, and stores, results and requests put several around arguments or an output.
+pub(in crate::plan) const DEEPEST_VALUE: usize = 100;
 /// Any schema that was parsed from text fits.
 const DEEPEST_SCHEMA: usize = 128;
 /// References, unions and conditions, each of which hands the same value on to the next.
 const LONGEST_CHAIN: usize = 64;
 
 pub(crate) fn check_call(call: &ToolCall) -> Result<(), Failure> {
-    if nests_past(&call.arguments, DEEPEST_ARGUMENTS) {
-        let detail = format!("the arguments of a tool call are nested deeper than {DEEPEST_ARGUMENTS} levels");
+    if nests_past(&call.arguments, DEEPEST_VALUE) {
+        let detail = format!("the arguments of a tool call are nested deeper than {DEEPEST_VALUE} levels");
         return Err(Failure::new(Reason::MalformedOutput, detail));
     }
     Ok(())

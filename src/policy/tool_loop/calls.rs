@@ -124,7 +124,7 @@ impl Calls {
                 }
                 Some(JournalNote::NotRun) => CallState::Refused,
                 Some(JournalNote::Unknown) => CallState::Unknown,
-                Some(JournalNote::Steering) | None => CallState::Done,
+                Some(JournalNote::Steering | JournalNote::Correction) | None => CallState::Done,
             };
             message.results().for_each(|result| this.set_state(&result.call_id, ended));
         }

@@ -158,7 +158,7 @@ impl Admitter<'_> {
         let key = request.policy().session();
         let own = self.stop.guard(read_turn(self.core, key, record.question())).await??;
         let request = Arc::make_mut(request);
-        stored.confine(request, &record);
+        stored.confine(request, &record).map_err(not_resumed)?;
         // A retry's messages stay in the history, since other turns may lie between them.
         if record.retried.is_none() && request.supplied_history.is_none() {
             Arc::make_mut(&mut history.messages).truncate(own.base.saturating_sub(history.base));
@@ -193,8 +193,12 @@ impl Admitter<'_> {
             }
             None => return Ok(()),
         };
-        Err(Failure::new(Reason::HostError, format!("the turn was not resumed: {lack}")))
+        Err(not_resumed(lack))
     }
+}
+
+fn not_resumed(why: impl std::fmt::Display) -> Failure {
+    Failure::new(Reason::HostError, format!("the turn was not resumed: {why}"))
 }
 
 impl EarlierRuns {

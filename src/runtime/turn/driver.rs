@@ -145,8 +145,11 @@ impl<'a, B: Backend> Driver<'a, B> {
 
     async fn resolve(&mut self, index: usize) -> Result<Fact, Failure> {
         let Self { core, request, chain, pin, pauses, backend, state, .. } = self;
+        if let Some(link) = request.asking(&chain[index]) {
+            Arc::make_mut(chain)[index] = link;
+        }
         let resolve = async {
-            let candidate = resolve::candidate(core, request, &chain[index], pin.as_ref(), state.only_reads());
+            let candidate = resolve::candidate(core, request, &chain[index], pin.as_ref(), state);
             let candidate = AssertUnwindSafe(candidate);
             let panicked =
                 || Failure::new(Reason::HostError, "the credential source or a harness panicked in selection");

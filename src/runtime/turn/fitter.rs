@@ -57,12 +57,11 @@ impl Fitter {
 
     /// The view for an attempt's first request.
     pub(super) async fn begin(&self, choice: &Choice, route: &Route) -> Result<Fitted, Failure> {
+        let ignored = (!choice.harness.is_builtin()).then(|| self.request.ignored_by(&choice.harness, route));
         let mut opened = self.with(|state, own| {
             state.is_safe_mode = choice.kind == Some(FallbackKind::SafeMode);
-            if choice.harness.is_builtin() {
-                let has_tools = || !state.is_safe_mode && self.request.tools_for(route.model()).next().is_some();
-                state.adjustments = route.adjustments(self.request.policy().thinking, has_tools);
-            }
+            let has_tools = || !state.is_safe_mode && self.request.tools_for(route.model()).next().is_some();
+            state.adjustments = ignored.unwrap_or_else(|| route.adjustments(self.request.policy().thinking, has_tools));
             state.views.select(choice.candidate, choice.kind == Some(FallbackKind::Compaction), || self.limits(route));
             if state.is_safe_mode {
                 state.views.open_bare(own);

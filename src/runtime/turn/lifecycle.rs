@@ -203,6 +203,7 @@ impl QueuedTurn {
         }
         journal.wind_up(result.open.is_some());
         let mut result = with_journal(result, turn);
+        result.output = self.request.policy().output.as_ref().and_then(|it| it.read(&result.final_response).ok());
         result.warnings = self.request.tool_warnings();
         fitter.conclude(&result);
         journal.conclude(&mut result, turn.meter.spend());

@@ -136,6 +136,7 @@ impl<'a> Live<'a> {
             files: registered.manifest.files.clone(),
             catalog: self.request.tools.catalog().clone(),
             tools: OnceLock::new(),
+            has_chosen: false.into(),
             room_for_reply: 0.into(),
             #[cfg(feature = "builtin")]
             last_body: Default::default(),
@@ -147,6 +148,7 @@ impl<'a> Live<'a> {
             manifest: registered.manifest.clone(),
             host_key: host_key.clone(),
             has_alternative: attempt.has_alternative,
+            accepts_discard: self.request.original.accepts_discard,
         };
         let supervisor = Supervisor::new(setup, first, span);
         let mut report = match probe {

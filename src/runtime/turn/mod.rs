@@ -1,6 +1,7 @@
 //! One turn, from its request to its result. `lifecycle` is the way in, and `driver` the loop.
 
 mod admission;
+mod asks;
 mod driver;
 mod fitter;
 pub(super) mod keys;

@@ -203,6 +203,8 @@ fn policy(snapshot: &Snapshot, agent: &Agent, request: &TurnRequest, turn: TurnI
         trigger: request.trigger,
         prompt_layers: agent.instructions.iter().chain(&request.prompt_layers).cloned().collect(),
         thinking: request.thinking.or(agent.thinking),
+        output: None,
+        tool_choice: None,
         context_budget: request.context_budget.or(agent.context_tokens),
         budget: agent.budget.and(request.budget),
         tools: agent.tools.clone(),
@@ -220,6 +222,7 @@ fn policy(snapshot: &Snapshot, agent: &Agent, request: &TurnRequest, turn: TurnI
     if !request.allow_tools.is_empty() || !request.deny_tools.is_empty() {
         policy.tools = Arc::new(policy.tools.and(&ToolPolicy::from_lists(&request.allow_tools, &request.deny_tools)));
     }
+    request.asks.iter().try_for_each(|asks| asks.bind(&mut policy))?;
     match &request.parent {
         Some(parent) => confine_to(parent, policy),
         None => Ok(policy),

@@ -7,7 +7,7 @@ use crate::{
     config::{Agent, Config, HarnessFallback, KeySelection, Route},
     host::Profile,
     plan::NativeTools,
-    policy::{AuthOwner, Candidate, KeySlot, KeySource, RouteFacts, Selection, select, unavailability},
+    policy::{AuthOwner, Candidate, KeySlot, KeySource, RouteFacts, Selection, TurnState, select, unavailability},
     runtime::{
         core::Core,
         snapshot::{Link, Snapshot},
@@ -20,7 +20,7 @@ pub(super) async fn candidate(
     request: &ResolvedRequest,
     link: &Link,
     pin: Option<&NativePin>,
-    only_reads: bool,
+    state: &TurnState,
 ) -> Result<Candidate, Failure> {
     let route = &*link.route;
     let keeps_connection = pin.is_some_and(|pin| pin.connection.as_ref() == Some(route.model()));
@@ -32,13 +32,20 @@ pub(super) async fn candidate(
         auth: if keeps_connection { AuthOwner::Harness } else { auth_owner(route, &keys) },
         explicit: false,
         keeps_connection,
-        native_tools: if only_reads { NativeTools::Restricted } else { request.policy().native_tools(route.model()) },
+        native_tools: if state.only_reads() {
+            NativeTools::Restricted
+        } else {
+            request.policy().native_tools(route.model())
+        },
         sandbox: request.policy().sandbox,
         prompt: Some(&request.prompt),
     };
     let mut candidate = choose(&request.snapshot, facts, keys, pin);
     log_selection(route, &candidate.selection);
     candidate.unfit = candidate.unfit.or_else(|| missing_capability(request, route));
+    if !state.has_acted() && candidate.unfit.is_none() {
+        candidate.unfit = request.unmet_choice(route, &candidate.selection.harness);
+    }
     if has_no_key && candidate.unfit.is_none() {
         candidate.unfit = operators_credential(&request.snapshot, link, &candidate.selection.harness);
     }
@@ -158,7 +165,7 @@ fn operators_credential(snapshot: &Snapshot, link: &Link, harness: &HarnessId) -
 }
 
 fn missing_capability(request: &ResolvedRequest, route: &Route) -> Option<Failure> {
-    let has_tools = || request.tools_for(route.model()).next().is_some();
+    let has_tools = || !request.policy().forbids_calls() && request.tools_for(route.model()).next().is_some();
     let lacks = "the turn offers tools, and the model has compat.supportsTools false";
     (route.compat.supports_tools == Some(false) && has_tools()).then(|| Failure::new(Reason::MissingCapability, lacks))
 }

@@ -11,7 +11,7 @@ use crate::{
     host::StoreError,
     plan::{Trigger, TurnPolicy},
     policy::Resumer,
-    runtime::TurnRequest,
+    runtime::{Error, TurnRequest, asks::Asks},
     vocabulary::{AgentId, Message, OpenState, SessionKey, TurnRecord},
 };
 
@@ -26,6 +26,8 @@ pub(in crate::runtime) struct StoredRequest {
     history: Option<Vec<Message>>,
     instructions: Vec<String>,
     thinking: Option<Thinking>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    asks: Option<Box<Asks>>,
     context_budget: Option<u32>,
     timeout: Option<Duration>,
     trace_id: Option<String>,
@@ -59,6 +61,11 @@ impl RecordSource for ResolvedRequest {
             history: self.supplied_history.as_deref().map(|history| scrubbed(history)),
             instructions: original.prompt_layers.iter().map(|layer| scrubber.scrub(layer).into_owned()).collect(),
             thinking: policy.thinking,
+            asks: original.asks.clone().map(|mut asks| {
+                let stops = asks.generation.stop.iter_mut().flatten();
+                stops.chain(&mut asks.schema).for_each(|text| _ = scrubber.scrub_string(text));
+                asks
+            }),
             context_budget: policy.context_budget,
             timeout: original.timeout,
             trace_id: policy.trace_id.clone(),
@@ -112,6 +119,7 @@ impl StoredRequest {
             history: self.history.map(Arc::new),
             prompt_layers: self.instructions.into_iter().map(Arc::from).collect(),
             thinking: self.thinking,
+            asks: self.asks,
             context_budget: self.context_budget,
             timeout: self.timeout,
             trace_id: self.trace_id,
@@ -123,11 +131,11 @@ impl StoredRequest {
     }
 
     /// Makes `request` that of the stored turn. It may do only what both its stored policy and today's allow.
-    pub(super) fn confine(self, request: &mut ResolvedRequest, record: &TurnRecord) {
+    pub(super) fn confine(self, request: &mut ResolvedRequest, record: &TurnRecord) -> Result<(), Error> {
         let today = request.policy();
         let mut limits = today.limits;
         limits.steps = limits.steps.min(self.steps);
-        let policy = TurnPolicy {
+        let mut policy = TurnPolicy {
             turn: record.turn.clone(),
             tools: Arc::new(today.tools.and(&self.tools)),
             subagent_tools: Arc::new(today.subagent_tools.and(&self.subagent_tools)),
@@ -142,7 +150,12 @@ impl StoredRequest {
             limits,
             ..today.clone()
         };
+        // A repeat of the key need not say again what form the answer is to have.
+        if let Some(asks) = self.asks.filter(|_| request.original.asks.is_none()) {
+            request.original.asks.insert(asks).bind(&mut policy)?;
+        }
         request.context.policy = Arc::new(policy);
         request.unnamed = self.unnamed && request.original.resumes.is_some();
+        Ok(())
     }
 }

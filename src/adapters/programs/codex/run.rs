@@ -22,6 +22,7 @@ use crate::{
         programs::process::{INTERRUPT_GRACE, Lease},
         wire::responses::Item,
     },
+    config::ReplyFormat,
     harness::Attempt,
     vocabulary::{Failure, Fingerprint, Message},
 };
@@ -71,6 +72,8 @@ struct TurnStart<'a> {
     input: Vec<Input<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     environments: Option<[(); 0]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_schema: Option<&'a serde_json::Value>,
 }
 
 impl Run {
@@ -135,8 +138,15 @@ impl State {
         // Each piece of text comes twice, as a delta and in its item.
         let backlog_bytes = limits.reply_bytes.saturating_mul(2).max(limits.event_bytes);
         let events = self.events.insert(connection.listen(thread_id, backlog_bytes));
-        let request =
-            connection.request("turn/start", TurnStart { thread_id, input, environments: settings.environments });
+        let output_schema = match &plan.route().generation().format {
+            // Codex asks in strict mode.
+            Some(ReplyFormat::Schema { schema, strict: Some(true), .. }) => {
+                plan.policy().output_schema().and(Some(schema))
+            }
+            _ => None,
+        };
+        let start = TurnStart { thread_id, input, environments: settings.environments, output_schema };
+        let request = connection.request("turn/start", start);
         let request = self.pending.insert(request);
         let turn = self.turn.insert(request.result::<Started>().await?.turn.ok_or_else(|| request.unknown_shape())?.id);
         let (attempt, connection, enabled, progress) = (&attempt, &*connection, &enabled, &mut self.progress);

@@ -95,6 +95,10 @@ async fn request(args: &Run, config: &Config) -> Result<TurnRequest> {
         room = room.saturating_sub(image.base64().len());
         request = request.media(image);
     }
+    if let Some(path) = &args.schema {
+        request = request.output_schema(input::schema(path, room).await?);
+    }
+    request = args.tool_choice.as_deref().into_iter().fold(request, TurnRequest::tool_choice);
     let (tooling, agent) = (&args.tooling, args.agent.as_deref().map(AgentId::from));
     // The turn keeps its folder, so that it can be resumed from another.
     let needs_a_folder = !tooling.tools.is_empty() && config.workspace(agent.as_ref()).is_none();

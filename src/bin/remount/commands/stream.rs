@@ -18,7 +18,12 @@ pub(super) async fn show(mut turn: Turn, is_new_session: bool) -> Result<AgentRu
     while let Some(event) = turn.next().await {
         match &event {
             Event::Text(text) => reply.write(text),
-            Event::End(result) if !reply.has_begun() => reply.write(&result.final_response),
+            Event::End(result) => match &result.output {
+                // A program that reads the output must not meet the model's fence, or its words before a call.
+                Some(output) if !reply.has_begun() || reply.take_back(usize::MAX) => reply.write(&output.to_string()),
+                _ if !reply.has_begun() => reply.write(&result.final_response),
+                _ => {}
+            },
             Event::Discard { bytes, chars: chars @ 1.., .. } => {
                 let remark = if reply.take_back(*bytes) {
                     format!("removed the last {chars} characters from the output, since their attempt failed")
