@@ -189,7 +189,7 @@ async fn a_summary_is_held_to_none_of_it() {
     rig.json["agents"]["defaults"]["instructions"] = "Rhyme.".into();
     let runtime = rig.runtime();
     let past = (0..40).flat_map(|_| [Message::user("word ".repeat(100)), Message::assistant("Yes.")]);
-    runtime.session("s").append(past).await.unwrap();
+    runtime.session("s").append(&Vec::from_iter(past)).await.unwrap();
     rig.on("a", [Script::answer("They talked."), Script::answer(GOOD)]);
     assert!(runtime.run(counting()).await.unwrap().output.is_some());
     let attempts = rig.pi.attempts();

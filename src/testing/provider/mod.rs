@@ -93,9 +93,9 @@ impl ScriptedProvider {
         format!("http://{}", self.address)
     }
 
-    /// The base URL as clients of this api expect it: with `/v1`, except for Anthropic's.
+    /// The base URL as clients of this api expect it: with `/v1`, except for Anthropic's and Ollama's.
     pub fn base_url(&self, api: impl Into<Api>) -> String {
-        self.url() + if api.into() == Api::ANTHROPIC_MESSAGES { "" } else { "/v1" }
+        self.url() + if [Api::ANTHROPIC_MESSAGES, Api::OLLAMA].contains(&api.into()) { "" } else { "/v1" }
     }
 
     /// The key that [`entry`](Self::entry) holds. Each provider has its own, and accepts any.
