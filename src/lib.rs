@@ -127,7 +127,7 @@ pub mod tool {
     };
 }
 
-/// Compiles the Rust examples of the manual.
+/// Compiles the Rust examples of the manual. Those of the guide are pieces of two programs in `examples`.
 #[cfg(all(doctest, feature = "full"))]
 mod manual {
     #[doc = include_str!("../README.md")]
@@ -142,10 +142,12 @@ mod manual {
     struct Harnesses;
     #[doc = include_str!("../docs/operations.md")]
     struct Operations;
+    #[doc = include_str!("../docs/output.md")]
+    struct Output;
     #[doc = include_str!("../docs/resuming.md")]
     struct Resuming;
     #[doc = include_str!("../docs/stores.md")]
     struct Stores;
-    #[doc = include_str!("../docs/turns.md")]
-    struct Turns;
+    #[doc = include_str!("../docs/tools.md")]
+    struct Tools;
 }

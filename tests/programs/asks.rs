@@ -36,7 +36,11 @@ async fn holds_the_program_to_the_request(rig: Rig) -> String {
     let result = turn.result().await;
     rig.assert_answered(&result, &shown);
     assert_eq!((result.output, rig.marks().len()), (Some(json!({"errors": 127})), 1));
-    assert!(result.debug_trace[0].adjustments.iter().any(|line| line.starts_with("temperature is left out")), "{:?}", result.debug_trace);
+    assert!(
+        result.debug_trace[0].adjustments.iter().any(|line| line.starts_with("temperature is left out")),
+        "{:?}",
+        result.debug_trace
+    );
 
     rig.assert_answered(&runtime.run(ask("bye").tool_choice("none")).await.unwrap(), "Bye.");
     let last = rig.provider.requests().pop().unwrap();

@@ -38,3 +38,12 @@ async fn the_manuals_three_configurations_do_what_it_says() {
         ]
     );
 }
+
+#[test]
+fn the_guides_code_is_that_of_its_compiled_examples() {
+    let examples = [include_str!("../../examples/first_turn.rs"), include_str!("../../examples/guide.rs")];
+    let blocks = include_str!("../../docs/guide.md").split("```rust\n").skip(1);
+    let blocks: Vec<_> = blocks.map(|rest| rest.split("```").next().unwrap()).collect();
+    let strays: Vec<_> = blocks.iter().filter(|block| !examples.iter().any(|code| code.contains(**block))).collect();
+    assert!(blocks.len() >= 7 && strays.is_empty(), "{strays:#?}");
+}
