@@ -61,6 +61,7 @@ impl Runtime {
             max_children: DEFAULT_MAX_CHILDREN,
             harness_home: None,
         }
+        .configured_mcp_servers(true)
     }
 }
 
@@ -94,6 +95,18 @@ impl RuntimeBuilder {
     /// Asks `source` for more tools as each turn starts: an MCP server's, say, or a tenant's own.
     pub fn tools(mut self, source: impl ToolSource) -> Self {
         self.parts.tool_sources.push(Arc::new(source));
+        self
+    }
+
+    /// Says whether turns are offered the tools of the configuration's `mcp.servers`. They are by default, if the
+    /// feature `mcp` is on. Turn it off if the host runs those servers itself.
+    pub fn configured_mcp_servers(mut self, offered: bool) -> Self {
+        #[cfg(feature = "mcp")]
+        {
+            let servers = crate::adapters::mcp::ConfiguredServers::default();
+            self.parts.declared_tools = Some(Box::new(move |config| servers.sources(config)));
+        }
+        self.parts.declared_tools.take_if(|_| !offered);
         self
     }
 

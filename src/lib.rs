@@ -32,6 +32,7 @@
 //! | `aws`, `gcp` | signing in to Bedrock and Vertex with the cloud's own credentials, in place of a key |
 //! | `config-files` (default) | JSON5 and YAML files |
 //! | `codex`, `claude-cli`, `acp` | harnesses that drive those programs |
+//! | `mcp` | tools from MCP servers, over stdio and streamable HTTP |
 //! | `sqlite`, `postgres`, `redis` | durable [stores](store); `sqlite-system` links the system's SQLite in place of a bundled one |
 //! | `otel`, `metrics` | OTLP export; counters and histograms |
 //! | `typed` | [tools](tool) and answers from Rust types, with `schemars` |
@@ -87,6 +88,12 @@ pub mod builtin {
     };
 }
 
+/// Tools from MCP servers.
+#[cfg(feature = "mcp")]
+pub mod mcp {
+    pub use crate::adapters::mcp::{McpServer, McpServerBuilder};
+}
+
 /// Where sessions and pauses are kept.
 pub mod store {
     #[cfg(feature = "sqlite-system")]
@@ -140,6 +147,8 @@ mod manual {
     struct Errors;
     #[doc = include_str!("../docs/harnesses.md")]
     struct Harnesses;
+    #[doc = include_str!("../docs/mcp.md")]
+    struct Mcp;
     #[doc = include_str!("../docs/operations.md")]
     struct Operations;
     #[doc = include_str!("../docs/output.md")]

@@ -4,7 +4,9 @@
 pub(crate) mod builtin;
 #[cfg(any(feature = "codex", feature = "claude-cli", feature = "acp"))]
 pub(crate) mod bundled;
-#[cfg(any(feature = "codex", feature = "claude-cli", feature = "acp"))]
+#[cfg(feature = "mcp")]
+pub(crate) mod mcp;
+#[cfg(any(feature = "codex", feature = "claude-cli", feature = "acp", feature = "mcp"))]
 mod programs;
 pub(crate) mod store;
 pub(crate) mod telemetry;

@@ -3,8 +3,10 @@ use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 use indexmap::IndexMap;
 
 use super::{
-    LoopDetection, Sandbox, Thinking, ToolPolicy, Warning, WorkspaceAccess, params::Params, providers::Policy,
-    tool_policy::ProfileRule,
+    LoopDetection, Sandbox, Thinking, ToolPolicy, Warning, WorkspaceAccess,
+    params::Params,
+    providers::Policy,
+    tool_policy::{ProfileRule, SandboxRule},
 };
 use crate::vocabulary::{AgentId, Dollars, ToolSpec};
 
@@ -35,6 +37,9 @@ pub(crate) struct Agent {
     pub(crate) sandbox: Option<Sandbox>,
     /// `None` without a sandbox.
     pub(super) workspace_access: Option<WorkspaceAccess>,
+    /// `None` without a sandbox.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) sandbox_tools: Option<SandboxRule>,
     pub(crate) workspace: Option<Arc<std::path::Path>>,
     pub(crate) thinking: Option<Thinking>,
     pub(crate) context_tokens: Option<u32>,
@@ -88,6 +93,7 @@ impl Default for Agent {
             loop_detection: LoopDetection::default(),
             sandbox: None,
             workspace_access: None,
+            sandbox_tools: None,
             workspace: None,
             thinking: None,
             context_tokens: None,

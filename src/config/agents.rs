@@ -161,6 +161,7 @@ impl Merger<'_> {
                 WorkspaceAccess::ReadOnly | WorkspaceAccess::None => Sandbox::ReadOnly,
             }),
             workspace_access,
+            sandbox_tools: is_on.then(|| tools.sandbox.clone()),
             workspace: workspace.map(|folder| Arc::<Path>::from(self.loading.path(&folder))).or(base.workspace.clone()),
             thinking: raw.thinking_default.or(base.thinking),
             context_tokens: raw.context_tokens.filter(|tokens| *tokens > 0).or(base.context_tokens),

@@ -119,7 +119,7 @@ fn with_scheme(proxy: &str) -> String {
 }
 
 /// Remembers each spelling of a URL's password, and returns its login as basic authentication sends it.
-fn remember_login(url: &Url, secrets: &mut KnownSecrets) -> Option<String> {
+pub(super) fn remember_login(url: &Url, secrets: &mut KnownSecrets) -> Option<String> {
     if url.username().is_empty() && url.password().is_none() {
         return None;
     }

@@ -30,6 +30,8 @@ impl Config {
             }
         }
         let auth = Auth::new(document.auth, &providers, &mut loading)?;
+        #[cfg(feature = "mcp")]
+        let mcp_servers = loading.mcp_servers(document.mcp);
         let (agents, mentions) = Agents::new(document.agents, document.tools, &providers, &mut loading)?;
         let plugins = loading.plugins(document.plugins, &document.claw.plugin)?;
         let failover = loading.failover(&document.failover);
@@ -48,6 +50,8 @@ impl Config {
             auth,
             agents,
             plugins,
+            #[cfg(feature = "mcp")]
+            mcp_servers,
             failover,
             timeouts: document.failover.timeouts,
             limits: checked_limits(document.failover.limits)?,

@@ -18,6 +18,8 @@ mod known_secrets;
 mod legacy;
 mod loader;
 mod loading;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod models;
 mod no_proxy;
 mod node;
@@ -60,6 +62,8 @@ pub use files::Format;
 pub(crate) use generation::{Asked, ReplySchemas};
 pub use generation::{Generation, ReplyFormat, ToolChoice};
 pub use loader::Loader;
+#[cfg(feature = "mcp")]
+pub(crate) use mcp::{McpAddress, McpDraft, McpSettings, safe_tool_name};
 pub use models::{Effort, Fact, FactSource, ModelFacts, ModelTable, Prices};
 pub use no_proxy::exempt_host;
 #[cfg(feature = "builtin")]
@@ -77,6 +81,8 @@ pub use route::{AuthHeader, HarnessFallback, Route, Timeouts};
 pub(crate) use route::{Binding, Key};
 pub(crate) use settings::{Failover, KeySelection, LoopDetection, Plugins};
 pub use settings::{Limits, PluginSettings, Sandbox, Thinking, WorkspaceAccess};
+#[cfg(feature = "mcp")]
+pub(crate) use tool_policy::MCP_GROUP;
 pub(crate) use tool_policy::ToolPolicy;
 use tracing::level_filters::LevelFilter;
 
@@ -106,6 +112,8 @@ struct Inner {
     auth: auth::Auth,
     agents: agents::Agents,
     plugins: Plugins,
+    #[cfg(feature = "mcp")]
+    mcp_servers: Vec<McpSettings>,
     failover: Failover,
     timeouts: raw::Timeouts,
     limits: Limits,
@@ -210,6 +218,11 @@ impl Config {
     /// The `plugins.entries.<id>.config` of a harness.
     pub fn plugin_settings(&self, id: &str) -> Option<&PluginSettings> {
         self.plugins().settings.get(id)
+    }
+
+    #[cfg(feature = "mcp")]
+    pub(crate) fn mcp_servers(&self) -> &[McpSettings] {
+        &self.0.mcp_servers
     }
 
     /// The environment that it was loaded with, its own `env` included.

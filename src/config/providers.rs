@@ -367,7 +367,7 @@ fn tiers(cost: &raw::Cost) -> Vec<Tier> {
     Tier::list(rates([cost.input, cost.output, cost.cache_read, cost.cache_write]), tiers)
 }
 
-fn header_name(written: &str, path: &str) -> Result<String, ConfigError> {
+pub(super) fn header_name(written: &str, path: &str) -> Result<String, ConfigError> {
     let name = written.trim().to_ascii_lowercase();
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c)) {
         return Err(

@@ -18,7 +18,7 @@ pub(super) struct Resolved {
     /// The variables that the text came from.
     pub(super) variables: Vec<String>,
     /// Whether it came from a file of secrets.
-    is_from_file: bool,
+    pub(super) is_from_file: bool,
 }
 
 impl Resolved {

@@ -156,6 +156,7 @@ pub(super) struct ToolSettings {
     also_allow: Vec<Arc<Patterns>>,
     rules: ToolPolicy,
     pub(super) subagents: ToolPolicy,
+    pub(super) sandbox: SandboxRule,
     pub(super) native: Option<bool>,
     pub(super) loop_detection: LoopDetection,
 }
@@ -167,6 +168,35 @@ pub(super) struct ProfileRule(Layer);
 impl ProfileRule {
     pub(super) fn admits(&self, spec: &ToolSpec) -> bool {
         self.0.admits(|list| list.matches_spec(spec))
+    }
+}
+
+/// `tools.sandbox.tools`: which tools of the configured MCP servers an agent with a sandbox gets.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SandboxRule {
+    allow: Option<Arc<Patterns>>,
+    deny: Vec<Arc<Patterns>>,
+}
+
+impl SandboxRule {
+    /// What an inner section allows replaces what the outer one does. What either denies stays denied.
+    fn with(&self, raw: raw::ToolRules) -> Self {
+        let allow = [raw.allow, raw.also_allow].concat();
+        Self {
+            allow: (!allow.is_empty()).then(|| Arc::new(Patterns::new(&allow))).or_else(|| self.allow.clone()),
+            deny: self.deny.iter().cloned().chain([Arc::new(Patterns::new(&raw.deny))]).collect(),
+        }
+    }
+
+    #[cfg(feature = "mcp")]
+    pub(crate) fn allows_any(&self) -> bool {
+        self.allow.is_some()
+    }
+
+    #[cfg(feature = "mcp")]
+    pub(crate) fn admits(&self, spec: &ToolSpec) -> bool {
+        let matches = |list: &Arc<Patterns>| list.matches_spec(spec);
+        self.allow.iter().any(matches) && !self.deny.iter().any(matches)
     }
 }
 
@@ -203,6 +233,7 @@ impl ToolSettings {
             also_allow: self.also_allow.iter().cloned().chain([Patterns::allowing(&own.also_allow)]).collect(),
             rules: self.rules.and(&scope.into()),
             subagents: self.subagents.and(&Scope { everywhere: subagents, ..Scope::default() }.into()),
+            sandbox: self.sandbox.with(raw.sandbox.tools),
             native: raw.native.or(self.native),
             loop_detection: loop_detection(raw.loop_detection, self.loop_detection, &child(path, "loopDetection"))?,
         })
@@ -315,7 +346,7 @@ fn canonical(tool: &str) -> Cow<'_, str> {
     }
 }
 
-fn glob_matches(glob: &str, text: &str) -> Option<()> {
+pub(super) fn glob_matches(glob: &str, text: &str) -> Option<()> {
     let mut pieces = glob.split('*');
     let middle = text.strip_prefix(pieces.next()?)?.strip_suffix(pieces.next_back()?)?;
     pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1)).map(drop)

@@ -199,6 +199,8 @@ pub struct ToolOutput {
     pub answered_user: bool,
     /// The reply that ends the turn after this step, in place of another model request.
     pub final_reply: Option<String>,
+    /// Whether a secret that the turn does not know was hidden in it already.
+    pub(crate) is_redacted: bool,
 }
 
 impl ToolOutput {

@@ -96,6 +96,14 @@ impl ToolSet {
         self
     }
 
+    /// Keeps only the tools that `keep` accepts, and all warnings.
+    pub fn filter(self, mut keep: impl FnMut(&ToolSpec) -> bool) -> Self {
+        let mut kept = Contents { warnings: self.0.warnings.clone(), ..Contents::default() };
+        let entries = self.0.catalog.entries().zip(&self.0.tools).filter(|(entry, _)| keep(entry.spec()));
+        entries.for_each(|(entry, tool)| kept.add(entry.clone(), tool.clone()));
+        Self(Arc::new(kept))
+    }
+
     /// Adds a warning for the result of each turn that is given this set, such as why a tool is missing.
     pub fn warning(mut self, warning: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.0).warnings.push(warning.into());

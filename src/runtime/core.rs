@@ -9,7 +9,7 @@ use super::{
     eviction::{EvictionHook, Evictions},
     queue::Queues,
     request::{Resuming, TurnRequest},
-    snapshot::{Declared, Snapshot, Sources},
+    snapshot::{Declared, DeclaredTools, Snapshot, Sources},
     store_clock::StoreClock,
     traffic::TrafficTable,
 };
@@ -31,6 +31,7 @@ pub(crate) struct Parts {
     pub(crate) hooks: Hooks,
     pub(crate) tools: ToolSet,
     pub(crate) tool_sources: Vec<Arc<dyn ToolSource>>,
+    pub(crate) declared_tools: Option<DeclaredTools>,
     pub(crate) observers: Vec<Box<dyn Observer>>,
     pub(crate) credentials: Option<Box<dyn CredentialSource>>,
     pub(crate) fallback_guards: Vec<Box<dyn FallbackGuard>>,
@@ -63,8 +64,16 @@ pub(super) struct Core {
 
 impl Core {
     pub(super) fn new(config: Config, store: Arc<dyn Store>, declared: Declared, parts: Parts) -> Self {
-        let Parts { registry, tools, tool_sources, .. } = parts;
-        let sources = Sources { config, registry, tools, tool_sources, declared, switched_off: Default::default() };
+        let Parts { registry, tools, tool_sources, declared_tools, .. } = parts;
+        let sources = Sources {
+            config,
+            registry,
+            tools,
+            tool_sources,
+            declared,
+            declared_tools,
+            switched_off: Default::default(),
+        };
         let snapshot = Arc::new(ArcSwap::from_pointee(sources.snapshot()));
         let queues = Arc::new(Queues::new(parts.max_turns));
         store.watch_signals(Arc::<Queues>::downgrade(&queues));

@@ -16,6 +16,9 @@ use crate::{
 /// Gives the harnesses that a configuration declares, the same ones while their settings stay the same.
 pub(crate) type Declared = Box<dyn Fn(&Config) -> Vec<Arc<dyn AgentHarness>> + Send + Sync>;
 
+/// Gives the tool sources that a configuration declares.
+pub(super) type DeclaredTools = Box<dyn Fn(&Config) -> Vec<Arc<dyn ToolSource>> + Send + Sync>;
+
 /// What a snapshot is made from.
 pub(super) struct Sources {
     pub(super) config: Config,
@@ -24,6 +27,7 @@ pub(super) struct Sources {
     pub(super) tools: ToolSet,
     pub(super) tool_sources: Vec<Arc<dyn ToolSource>>,
     pub(super) declared: Declared,
+    pub(super) declared_tools: Option<DeclaredTools>,
     pub(super) switched_off: BTreeSet<HarnessId>,
 }
 
@@ -36,7 +40,8 @@ impl Sources {
                 tracing::warn!(%error, "a plugin entry is ignored");
             }
         }
-        Snapshot::new(self, registry, self.tool_sources.clone())
+        let declared = self.declared_tools.iter().flat_map(|declared| declared(&self.config));
+        Snapshot::new(self, registry, self.tool_sources.iter().cloned().chain(declared).collect())
     }
 }
 

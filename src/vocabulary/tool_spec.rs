@@ -131,6 +131,12 @@ impl ToolSpec {
         self.own_name.as_deref().unwrap_or(&self.name)
     }
 
+    /// The same tool, shown to models under a name that providers take. Policy knows it by both.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn shown_as(self, name: &str) -> Self {
+        Self { own_name: Some(self.own_name().into()), name: name.into(), ..self }
+    }
+
     pub(crate) fn group_name(&self) -> Option<&str> {
         self.group.as_deref()
     }

@@ -13,4 +13,5 @@ pub(crate) mod process;
 mod slips;
 
 /// The images that the programs pass on. They put a note in the place of any other.
+#[cfg(any(feature = "codex", feature = "claude-cli", feature = "acp"))]
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];

@@ -155,14 +155,19 @@ pub(crate) enum ToolName {
     Write,
     /// Run any shell command as you, starting in the workspace; left out under a configured sandbox
     Exec,
+    /// The tools of the servers in `mcp.servers`
+    #[cfg_attr(not(feature = "mcp"), value(skip))]
+    Mcp,
 }
 
 impl ToolName {
+    /// Its name in tool policy.
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Read => "read",
             Self::Write => "write",
             Self::Exec => "exec",
+            Self::Mcp => "bundle-mcp",
         }
     }
 }

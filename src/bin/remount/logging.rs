@@ -16,7 +16,8 @@ pub(crate) type Flush = Box<dyn FnOnce() + Send>;
 /// Installs the process's subscriber. `RUST_LOG` wins over `claw.log.level.harness` where it names the same target.
 pub(crate) fn install(config: &Config, env: &Env) -> Option<Flush> {
     let harness = config.harness_log_level().map(|level| format!("{HARNESS_TARGET}={level}"));
-    let directives: Vec<_> = harness.as_deref().into_iter().chain(env.get("RUST_LOG")).collect();
+    // The MCP client logs as errors what the commands report themselves.
+    let directives: Vec<_> = harness.as_deref().into_iter().chain(env.get("RUST_LOG").or(Some("rmcp=off"))).collect();
     let filter = EnvFilter::builder().parse(directives.join(",")).unwrap_or_else(|error| {
         terminal::note(format_args!("warning: RUST_LOG is ignored: {error}"));
         EnvFilter::new(harness.unwrap_or_default())

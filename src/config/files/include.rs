@@ -13,7 +13,7 @@ use crate::config::{
     ConfigError, Env, Loader,
     node::{Kind, Node},
     raw::SECTIONS,
-    report::{abridged, child},
+    report::{Findings, abridged, child},
 };
 
 const MAX_NESTED_FILES: usize = 10;
@@ -26,13 +26,14 @@ pub(super) fn assemble(
     text: &str,
     folder: &Path,
     env: &Env,
+    findings: &mut Findings,
 ) -> Result<Node, ConfigError> {
     let real = file.canonicalize().unwrap_or_else(|_| file.to_owned());
     let mut roots = vec![folder.to_owned()];
     roots.extend(real.parent().map(Path::to_owned));
     roots.extend(env.get("OPENCLAW_INCLUDE_ROOTS").into_iter().flat_map(std::env::split_paths));
     let roots = roots.iter().filter_map(|root| root.canonicalize().ok()).collect();
-    let mut includes = Includes { loader, roots, open: vec![real], budget: loader.max_bytes };
+    let mut includes = Includes { loader, roots, open: vec![real], budget: loader.max_bytes, findings };
     includes.document(file, text, 0)
 }
 
@@ -42,6 +43,7 @@ struct Includes<'a> {
     /// The files being read, outermost first.
     open: Vec<PathBuf>,
     budget: usize,
+    findings: &'a mut Findings,
 }
 
 impl Includes<'_> {
@@ -63,6 +65,13 @@ impl Includes<'_> {
         for (key, field) in fields.iter_mut() {
             if depth > 0 || key.split('.').next().is_some_and(|section| SECTIONS.contains(&section)) {
                 self.resolve(field, file, depth + 1)?;
+            } else if cfg!(feature = "mcp")
+                && key.split('.').next() == Some("mcp")
+                && let Err(error) = self.resolve(field, file, depth + 1)
+            {
+                // No fault in this section stops the load.
+                self.findings.warn(key, error.to_string(), "the MCP servers here are left out");
+                *field = Node::default();
             }
         }
         let Some(directive) = directive else { return Ok(()) };

@@ -35,11 +35,12 @@ impl Loader {
             loading.findings.warn(dotenv.display().to_string(), error.cause(), "repair or remove the file");
         }
         let env = loading.env.clone();
-        let assemble = || include::assemble(self, path, &text, &folder, &env);
-        self.compile(assemble()?, loading).map_err(|error| {
+        let assemble = |findings: &mut _| include::assemble(self, path, &text, &folder, &env, findings);
+        self.compile(assemble(&mut loading.findings)?, loading).map_err(|error| {
             // Compiling has used the document up, and copying it beforehand would slow every load.
             let unplaced = error.path().filter(|_| error.file().is_none() && text.contains("$include"));
-            let file = unplaced.and_then(|key| assemble().ok()?.file_of("", key).map(Path::to_owned));
+            let file =
+                unplaced.and_then(|key| assemble(&mut Default::default()).ok()?.file_of("", key).map(Path::to_owned));
             error.in_file(file.as_deref())
         })
     }

@@ -115,6 +115,7 @@ objects! {
         /// Whether a harness's own tools are on.
         native: Option<bool>,
         subagents: SubagentTools,
+        sandbox: SandboxTools,
         loop_detection: LoopDetection,
     }
 
@@ -130,6 +131,11 @@ objects! {
 
     struct SubagentTools {
         /// Further rules for subagents.
+        tools: ToolRules,
+    }
+
+    struct SandboxTools {
+        /// The tools of configured MCP servers that an agent with a sandbox gets. By default it gets none.
         tools: ToolRules,
     }
 

@@ -25,6 +25,8 @@ macro_rules! words {
 }
 
 mod agents;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod providers;
 
 use std::{collections::BTreeMap, fmt};
@@ -32,6 +34,8 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
+#[cfg(feature = "mcp")]
+pub(super) use self::mcp::*;
 pub(super) use self::{agents::*, providers::*};
 use super::{KeySelection, Limits};
 
@@ -101,6 +105,10 @@ objects! {
         auth: Auth,
         plugins: Plugins,
         tools: Tools,
+        /// MCP servers, whose tools are offered to every turn.
+        #[cfg(feature = "mcp")]
+        #[cfg_attr(feature = "cli", schemars(with = "Option<Mcp>"))]
+        mcp: Option<Aside>,
         failover: Failover,
         secrets: Secrets,
         /// Variables, here or under `vars`, that fill gaps in the environment.

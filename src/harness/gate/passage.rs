@@ -351,9 +351,9 @@ impl<C: Caller> Passage<C> {
 
     /// What the model is shown of `output`, and whether a secret was hidden in it.
     fn result(&self, output: ToolOutput, is_mistake: bool) -> (ToolResult, bool) {
-        let ToolOutput { text, media, is_error, .. } = output;
+        let ToolOutput { text, media, is_error, is_redacted, .. } = output;
         let mut result = ToolResult { media, is_error, ..ToolResult::new(&self.invocation.call.id, text) };
-        let redacted = result.scrub(&self.caller.turn().scrubber.read());
+        let redacted = result.scrub(&self.caller.turn().scrubber.read()) || is_redacted;
         let (text, limit) = (&mut result.text, self.caller.turn().context.policy().limits().tool_result_bytes);
         if text.len() > limit {
             let end = (0..=limit).rev().find(|&at| text.is_char_boundary(at)).unwrap_or(0);

@@ -73,7 +73,7 @@ impl Launch {
             stopped: CancellationToken::new(),
         });
         let (input, lines) = mpsc::unbounded_channel();
-        tokio::spawn(state.clone().feed(stdin, lines));
+        tokio::spawn(state.clone().feed(stdin, lines, WRITE_TIMEOUT + self.busy_for));
         tokio::spawn(state.clone().supervise(child, group, stderr, scratch));
         Ok((Process { input, state }, stdout))
     }
@@ -155,11 +155,16 @@ impl State {
     }
 
     /// Writes lines in order. Returning closes the child's input.
-    async fn feed(self: Arc<Self>, mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Line>) {
+    async fn feed(
+        self: Arc<Self>,
+        mut stdin: ChildStdin,
+        mut lines: mpsc::UnboundedReceiver<Line>,
+        patience: Duration,
+    ) {
         let write_all = async {
             while let Some(line) = lines.recv().await {
                 for chunk in line.bytes.chunks(64 << 10) {
-                    match timeout(WRITE_TIMEOUT, stdin.write_all(chunk)).await {
+                    match timeout(patience, stdin.write_all(chunk)).await {
                         Ok(Ok(())) => {}
                         // It is most likely exiting, and its status says more than a broken pipe.
                         Ok(Err(_)) => return,

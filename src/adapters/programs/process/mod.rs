@@ -1,11 +1,14 @@
-//! Child processes for the harnesses that drive a program.
+//! Child processes for MCP servers, and for the harnesses that drive a program.
 //!
 //! A harness [locates](Program::locate) its program once, describes a process with a [`Launch`],
 //! and [leases](Pool::lease) it from its pool. It writes JSON lines through a [`Process`] and reads
 //! them from an [`Output`].
 
 // No harness uses all of it.
-#![cfg_attr(not(all(feature = "codex", feature = "claude-cli", feature = "acp")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "codex", feature = "claude-cli", feature = "acp", feature = "mcp")),
+    allow(dead_code, unused_imports)
+)]
 
 mod child;
 mod folder;

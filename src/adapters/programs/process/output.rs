@@ -37,8 +37,8 @@ impl Output {
     /// A child that writes too long a line, or one that is no `T`, is stopped. After an error the
     /// child and its group are gone.
     pub(crate) async fn next<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
-        while self.read_line().await {
-            let line = std::mem::take(&mut self.line);
+        loop {
+            let line = self.next_line().await?;
             if line.trim_ascii().is_empty() {
                 continue;
             }
@@ -51,6 +51,13 @@ impl Output {
                     self.stdout = None;
                 }
             }
+        }
+    }
+
+    /// As [`next`](Self::next), but the line may hold anything.
+    pub(crate) async fn next_line(&mut self) -> Result<Vec<u8>, Failure> {
+        if self.read_line().await {
+            return Ok(std::mem::take(&mut self.line));
         }
         if timeout(PIPE_GRACE, self.process.ended()).await.is_err() && self.process.is_running() {
             self.process.stop_for("closed its output");

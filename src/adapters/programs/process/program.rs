@@ -5,6 +5,7 @@ use std::{
     ffi::OsString,
     io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use tempfile::TempDir;
@@ -100,6 +101,7 @@ impl Program {
             scratch_variables: Vec::new(),
             links: Vec::new(),
             line_bytes: limits.event_bytes,
+            busy_for: Duration::ZERO,
         })
     }
 }
@@ -129,6 +131,7 @@ pub(crate) struct Launch {
     /// The operator's files that appear in the scratch folder.
     links: Vec<PathBuf>,
     pub(super) line_bytes: usize,
+    pub(super) busy_for: Duration,
 }
 
 impl Launch {
@@ -163,6 +166,17 @@ impl Launch {
     pub(crate) fn secret(mut self, name: &str, secret: &Secret) -> Self {
         self.secrets.push(secret.clone());
         self.env(name, secret.expose())
+    }
+
+    /// Keeps these out of errors too.
+    pub(crate) fn hiding(mut self, secrets: &[Secret]) -> Self {
+        self.secrets.extend_from_slice(secrets);
+        self
+    }
+
+    /// Lets the program read no input for this much longer than usual before it is taken to hang.
+    pub(crate) fn busy_for(self, busy_for: Duration) -> Self {
+        Self { busy_for, ..self }
     }
 
     /// Sets a variable to a private folder that is made for the process, and removed after it.

@@ -71,7 +71,9 @@ pub(super) async fn all(host: &mut Host, config: &Config, plain: &Runtime, chain
     let distinct: Vec<_> = candidates.filter(|(_, it)| seen.insert((&it.reference, &it.requested_runtime))).collect();
     let with_tool = || {
         let spec = ToolSpec::new(TOOL, "Says whether the session works.", json!({"type": "object"})).read_only();
-        Runtime::builder(config.clone()).tool(spec, |_| async { Ok(ToolOutput::text(TOOL_RESULT)) })
+        Runtime::builder(config.clone())
+            .configured_mcp_servers(false)
+            .tool(spec, |_| async { Ok(ToolOutput::text(TOOL_RESULT)) })
     };
     let taking_over = takeover::builtin(distinct.iter().map(|(_, candidate)| &candidate.api));
     let checks = [

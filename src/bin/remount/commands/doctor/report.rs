@@ -4,6 +4,7 @@ use serde::Serialize;
 use super::{
     fix::Fixed,
     probe::Probe,
+    servers::Server,
     survey::{Chain, Program},
 };
 
@@ -20,5 +21,6 @@ pub(super) struct Report {
     pub(super) state_problem: Option<String>,
     pub(super) agents: Vec<Chain>,
     pub(super) harnesses: Vec<Program>,
+    pub(super) mcp_servers: Vec<Server>,
     pub(super) probes: Vec<Probe>,
 }

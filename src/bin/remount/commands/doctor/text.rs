@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remount::config::Warning;
 
-use super::{fix::Fixed, report::Report};
+use super::{fix::Fixed, report::Report, servers::Server};
 use crate::{terminal::Page, wording};
 
 pub(super) fn draw(report: &Report) -> Page {
@@ -34,6 +34,7 @@ pub(super) fn draw(report: &Report) -> Page {
         bare(format!("{}: {}", program.id, wording::detail(state)))
     });
     section(&mut page, "Harnesses in use", programs);
+    section(&mut page, "MCP servers", report.mcp_servers.iter().map(Server::branch));
     section(&mut page, "Probes", report.probes.iter().map(|probe| bare(probe.verdict())));
     section(&mut page, "Keys that remount does not use", by_parent(&report.unused_keys).map(bare));
     page.heading(match (report.ok, report.warnings.is_empty()) {
