@@ -8,7 +8,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let runtime = Runtime::builder(config).build()?;
 
     let line = std::env::args().nth(1).ok_or("give me a message")?;
-    let result = runtime.run(TurnRequest::new(line).tenant("acme").session("chat-7")).await?;
+    let request = TurnRequest::new(line).tenant("acme").session("chat-7");
+    let result = runtime.run(request).await?;
     println!("{}", result.final_response);
     if let Some(notice) = result.error_summary {
         println!("{notice}");

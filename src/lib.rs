@@ -35,7 +35,7 @@
 //! | `mcp` | tools from MCP servers, over stdio and streamable HTTP |
 //! | `sqlite`, `postgres`, `redis` | durable [stores](store); `sqlite-system` links the system's SQLite in place of a bundled one |
 //! | `otel`, `metrics` | OTLP export; counters and histograms |
-//! | `typed` | [tools](tool) and answers from Rust types, with `schemars` |
+//! | `typed` | [tools](tool) and answers from Rust types, with `schemars`. It turns on `serde_json`'s `preserve_order` |
 //! | `tool-schemas` | output schemas, and full JSON Schema checks of tool arguments; every bundled harness turns it on |
 //! | `charsets` | text files that are not UTF-8; every bundled harness turns it on |
 //! | `testing` | a scripted harness and provider, and conformance suites |

@@ -172,6 +172,10 @@ impl Journal {
         self.entries.lock().unanswered.is_empty()
     }
 
+    pub(crate) fn has_calls(&self) -> bool {
+        self.read(|messages| messages.iter().any(|message| message.calls().next().is_some()))
+    }
+
     pub(super) fn is_running(&self, id: &CallId) -> bool {
         self.entries.lock().calls.state(id) == Some(CallState::Started)
     }

@@ -62,7 +62,7 @@ impl Supervisor {
                 continue;
             }
             ran?;
-            match self.0.written_call() {
+            match self.0.call_in_place_of_answer() {
                 Some(_) if is_opaque => {
                     return Err(Failure::new(Reason::ToolFailures, "the model wrote a tool call as text"));
                 }

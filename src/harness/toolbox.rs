@@ -108,7 +108,7 @@ impl ToolHooks {
     pub(super) async fn ask_guards(&self, invocation: &Invocation) -> Result<Option<Duration>, String> {
         let refuse = |why: &str| Err(format!("The call to {} was refused: {why}", invocation.call.name));
         let (policy, model) = (invocation.turn().policy(), &invocation.target().model);
-        let needs_approval = policy.needs_approval(model, invocation.name(), invocation.spec.as_ref());
+        let needs_approval = policy.needs_approval(model, invocation.name(), invocation.spec.as_deref());
         let mut to_decide = needs_approval.then_some(TIME_TO_DECIDE);
         for guard in &self.guards {
             let time = match AssertUnwindSafe(guard.check(invocation.clone())).catch_unwind().await {

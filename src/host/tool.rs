@@ -95,7 +95,7 @@ pub struct Invocation {
     pub(crate) native: bool,
     pub(crate) approved: bool,
     /// `None` unless it calls a tool of the host's.
-    pub(crate) spec: Option<ToolSpec>,
+    pub(crate) spec: Option<Arc<ToolSpec>>,
     pub(crate) progress: Option<Weak<dyn ProgressSink>>,
 }
 
@@ -140,7 +140,7 @@ impl Invocation {
 
     /// The tool's name as the host gave it, even if models are shown another.
     pub fn name(&self) -> &str {
-        self.spec.as_ref().map_or(&self.call.name, ToolSpec::own_name)
+        self.spec.as_deref().map_or(&self.call.name, ToolSpec::own_name)
     }
 
     /// The arguments. For a host tool they have passed its schema.

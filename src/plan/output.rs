@@ -20,7 +20,10 @@ pub(crate) struct OutputSchema {
 impl OutputSchema {
     /// `Err` says what is wrong with the schema.
     pub(crate) fn new(schema: &Value, type_check: Option<TypeCheck>) -> Result<Self, String> {
-        let validator = Validator::new(schema)?;
+        if schema["schema"].is_object() && schema.get("type").is_none() {
+            return Err("this is OpenAI's wrapper, which any answer would fit: give only its `schema`".into());
+        }
+        let validator = Validator::new(schema, true)?;
         Ok(Self { schema: schema.clone(), validator, type_check, native: closed::forms(schema) })
     }
 

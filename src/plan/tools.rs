@@ -76,7 +76,7 @@ impl ToolCatalog {
 impl CatalogEntry {
     /// `Err` says why no model could call the tool.
     pub(crate) fn new(spec: ToolSpec) -> Result<Self, String> {
-        let validator = Arc::new(Validator::new(spec.parameters())?);
+        let validator = Arc::new(Validator::new(spec.parameters(), false)?);
         if spec.parameters()["type"].as_str().is_some_and(|kind| kind != "object") {
             return Err("its schema is not that of an object, as arguments must be".into());
         }

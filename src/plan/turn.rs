@@ -184,6 +184,10 @@ impl TurnPolicy {
         }
     }
 
+    pub(crate) fn forces_a_call(&self) -> bool {
+        self.tool_choice.as_ref().is_some_and(ToolChoice::is_forced)
+    }
+
     /// A first step without calls is also the last.
     pub(crate) fn forbids_calls(&self) -> bool {
         self.tool_choice == Some(ToolChoice::None)

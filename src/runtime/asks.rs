@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Error;
 use crate::{
     config::{Generation, ToolChoice},
+    host::ToolSet,
     plan::{OutputSchema, TurnPolicy, TypeCheck},
-    vocabulary::ToolSpec,
 };
 
 /// An unfinished turn stores it, so its serde form is part of the stored format.
@@ -25,13 +25,24 @@ pub(super) struct Asks {
 }
 
 impl Asks {
-    /// Has the policy hold every model to these, and tell it so.
-    pub(super) fn bind(&self, policy: &mut TurnPolicy) -> Result<(), Error> {
+    /// These, with each setting that `later` has in its place.
+    pub(super) fn and(mut self, later: Option<&Self>) -> Self {
+        later.iter().for_each(|later| self.generation.overlay(&later.generation));
+        match later.filter(|later| later.schema.is_some()) {
+            Some(later) => Self { generation: self.generation, ..later.clone() },
+            None => self,
+        }
+    }
+
+    /// Has the policy hold every model to these in place of any earlier ones, and tell it so.
+    pub(super) fn bind(&self, policy: &mut TurnPolicy, tools: &ToolSet) -> Result<(), Error> {
         self.generation.check().map_err(|fault| Error::InvalidRequest(fault.into()))?;
+        let earlier = usize::from(policy.output.is_some()) + usize::from(policy.forces_a_call());
+        policy.prompt_layers.truncate(policy.prompt_layers.len().saturating_sub(earlier));
         policy.tool_choice = self.generation.tool_choice.clone().map(|choice| match choice {
-            ToolChoice::Named(name) => {
-                ToolChoice::Named(ToolSpec::named(&name, "").renamed(false).map_or(name, |it| it.name().into()))
-            }
+            ToolChoice::Named(name) => ToolChoice::Named(
+                tools.specs().find(|spec| spec.own_name() == name).map_or(name, |it| it.name().into()),
+            ),
             other => other,
         });
         // Not every model can be forced to call a tool, and no program can.

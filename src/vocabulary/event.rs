@@ -110,7 +110,7 @@ pub enum FallbackKind {
     Model,
     /// Tier two: the same model with a smaller view of the history.
     Compaction,
-    /// Tier two: something that already failed, because nothing untried is left.
+    /// Tier two: something that already failed, because nothing untried is left, or with less asked of the provider.
     Repeat,
     /// The last attempt, without tools or history.
     SafeMode,

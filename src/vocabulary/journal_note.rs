@@ -12,7 +12,7 @@ pub(crate) enum JournalNote {
     Step(StepNote),
     /// What the host said to the turn while it ran.
     Steering,
-    /// What the runtime told the model of an answer that would not do.
+    /// An answer that would not do, or what the runtime told the model of it.
     Correction,
     /// The result of a call that did not run.
     NotRun,

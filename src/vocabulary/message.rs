@@ -131,8 +131,8 @@ impl Message {
         self.interrupted
     }
 
-    /// Whether the runtime wrote it in the user's place, to send back an answer that missed the request's schema or
-    /// tool choice. The user saw neither it nor that answer.
+    /// Whether it is an answer that missed the request's schema or tool choice, or the message with which the runtime
+    /// sent that back. The user has seen neither.
     pub fn is_correction(&self) -> bool {
         self.note() == Some(&JournalNote::Correction)
     }

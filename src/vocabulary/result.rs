@@ -1,4 +1,4 @@
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
@@ -29,7 +29,7 @@ pub struct AgentRunResult {
     /// The reply. It is empty if the model chose silence, or nothing answered.
     pub final_response: String,
     /// The reply as JSON that fits the request's [output schema](crate::TurnRequest::output_schema), if it had one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub output: Option<Value>,
     /// The model of the last attempt.
     pub used_model: Option<ModelRef>,
@@ -80,6 +80,10 @@ pub struct AgentRunResult {
     pub media: Vec<Media>,
     /// What the turn added to the transcript, from the user's message on.
     pub messages: Vec<Message>,
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(output: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(output).map(Some)
 }
 
 impl AgentRunResult {

@@ -204,3 +204,34 @@ async fn a_schema_goes_by_instruction_alone_where_it_would_be_refused_or_would_s
         }
     }
 }
+
+#[tokio::test]
+async fn hosts_that_are_known_to_refuse_a_form_do_not_get_it() {
+    let sized = json!({"type": "object", "properties": {"nail": {"enum": ["5\""]}}, "required": ["nail"]});
+    assert_eq!(asked(CHAT, "a/gpt-5.5", &sized, false).await["response_format"]["json_schema"]["strict"], false);
+    assert_eq!(asked(BEDROCK, "a/anthropic.claude-opus-4-7", &report(), false).await.get("outputConfig"), None);
+    assert_eq!(asked(GEMINI, "a/gemma-3-27b-it", &report(), false).await.get("generationConfig"), None);
+    for (model, choice) in [("lmstudio/m", "note"), ("qwen/qwen3.5-plus", "required"), ("zai/glm-5", "none")] {
+        let rig = Rig::new(CHAT, [Reply::text("Done.")]).serving(model);
+        rig.ask(TurnRequest::new("hi").tool_choice(choice)).await;
+        assert_eq!(rig.body(0).get("tool_choice"), None, "{model}");
+    }
+}
+
+#[tokio::test]
+async fn a_provider_that_refuses_to_enforce_is_asked_once_more_without() {
+    let refusal = || Reply::error(400, "The compiled grammar is too large");
+    let request = || TurnRequest::new("hi").output_schema(report()).tool_choice("note");
+    let mut rig = Rig::new(MESSAGES, [refusal(), Reply::call("note", json!({})), Reply::text(r#"{"errors": 1}"#)])
+        .serving(CLAUDE);
+    rig.config["failover"] = json!({});
+    let result = rig.ask(request()).await;
+    assert_eq!((result.output, result.debug_trace[1].adjustments.len()), (Some(json!({"errors": 1})), 2));
+    assert_eq!([choices(&rig, "/output_config"), choices(&rig, "/tool_choice")], [[true, false, false]; 2]);
+
+    let mut rig = Rig::new(MESSAGES, [refusal()]).serving(CLAUDE);
+    rig.config["failover"] = json!({});
+    let refused = |_: &_| Suppose::Failure(remount::Failure::new(remount::Reason::BadRequest, "supposed"));
+    let predicted = rig.runtime().dry_run(request(), refused).await.unwrap().result;
+    assert_eq!((rig.ask(request()).await.debug_trace.len(), predicted.debug_trace.len()), (2, 2));
+}

@@ -1,11 +1,11 @@
 //! Output schemas and tool choice, which the runtime holds every harness to.
 
 use remount::{
-    Error, Message, Reason, Role, Status, TurnRequest, Verdict,
+    Error, Message, Reason, Status, TurnRequest, Verdict,
     harness::{Manifest, OwnTools},
     store::MemoryStore,
     testing::{Script, ScriptedHarness},
-    tool::{Invocation, ToolOutput},
+    tool::{Invocation, ToolOutput, ToolSet, ToolSpec},
 };
 use serde_json::json;
 
@@ -95,7 +95,7 @@ async fn a_schema_holds_after_a_resume_by_hand_or_by_key_and_in_a_replay() {
         let first =
             gateway().run(counting().tool_choice("exec").require_approval("*").idempotency_key("k")).await.unwrap();
         gateway().session("s").approve(&first.pending[0].id).await.unwrap();
-        let repeat = || async { gateway().run(ask("count").idempotency_key("k")).await.unwrap() };
+        let repeat = || async { gateway().run(ask("count").temperature(0.5).idempotency_key("k")).await.unwrap() };
         let result = if by_key { repeat().await } else { gateway().session("s").resume().await.unwrap() };
         assert_eq!((result.output, rig.runs().len()), (Some(json!({"errors": 127})), 1));
         assert_eq!(repeat().await.first_result.unwrap().output, Some(json!({"errors": 127})));
@@ -110,6 +110,7 @@ async fn a_setting_that_nothing_could_honour_is_refused_at_once() {
         (ask("hi").output_schema(json!({"$ref": "https://schemas.invalid/a.json"})), "its schema is invalid"),
         (ask("hi").output_schema((0..200).fold(json!({}), |inner, _| json!({"items": inner}))), "recursion limit"),
         (ask("hi").temperature(f64::NAN), "temperature"),
+        (ask("hi").output_schema(json!({"name": "x", "schema": {"type": "object"}})), "wrapper"),
         (ask("hi").top_p(1.5), "top_p"),
         (ask("hi").max_output_tokens(0), "output cap"),
         (ask("hi").stop(""), "stop sequence"),
@@ -131,8 +132,7 @@ async fn a_forced_tool_comes_first_and_a_model_that_takes_over_is_free() {
         (vec!["a pi failed overloaded".into(), "b pi success".into()], "from b".into())
     );
     assert_eq!(Vec::from_iter(rig.runs().iter().map(Invocation::name)), ["exec", "read"]);
-    let from_user = result.messages.iter().filter(|it| it.role() == Role::User);
-    assert_eq!(Vec::from_iter(from_user.map(Message::is_correction)), [false, true]);
+    assert_eq!(Vec::from_iter(result.messages.iter().take(4).map(Message::is_correction)), [false, true, true, false]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -196,4 +196,49 @@ async fn a_summary_is_held_to_none_of_it() {
     let instructions = attempts[0].system_prompt.as_deref().unwrap();
     assert!(!instructions.contains("Rhyme") && !instructions.contains("JSON"), "{instructions}");
     assert!(attempts[1].messages[0].text().contains("They talked."));
+}
+
+#[tokio::test(start_paused = true)]
+async fn formats_are_checked_and_an_optional_fields_fault_is_named() {
+    let level = json!({"anyOf": [{"type": "string", "enum": ["low", "high"]}, {"type": "null"}]});
+    let schema = json!({"properties": {"day": {"type": "string", "format": "date"}, "level": level}});
+    let rig = Rig::new(&["a"]);
+    rig.on("a", [r#"{"day": "next Tuesday", "level": "mid"}"#, r#"{"day": "2026-01-06"}"#].map(Script::answer));
+    rig.runtime().run(ask("when").output_schema(schema)).await.unwrap();
+    let told = last_told(&rig);
+    assert!(told.contains(r#"at /day, the value is not a "date""#) && told.contains(r#""low" or "high""#), "{told}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_fits_is_the_answer_whatever_it_looks_like() {
+    for answer in [
+        r#"{"name": "read", "parameters": {}}"#,
+        r#"{"example": "<tool_call>{\"name\": \"exec\"}</tool_call>"}"#,
+        "null",
+    ] {
+        let rig = Rig::new(&["a"]);
+        rig.on("a", [Script::answer(answer)]);
+        let (runtime, request) = (rig.runtime(), ask("plan").output_schema(json!({"type": ["object", "null"]})));
+        let (events, result) = drain(runtime.stream(request.idempotency_key("k")).unwrap()).await;
+        assert_eq!((&*screen(&events), &result.output), (answer, &Some(serde_json::from_str(answer).unwrap())));
+        assert_eq!(serde_json::from_value::<remount::AgentRunResult>(json!(result)).unwrap(), result);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn safe_mode_does_not_stand_in_for_a_required_call() {
+    let result = Rig::new(&["a"]).runtime().run(ask("pay").tool_choice("exec")).await.unwrap();
+    assert_eq!((result.status, steps(&result)), (Status::Failed, vec!["a pi failed tool_failures".into()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn once_a_read_has_met_the_choice_a_model_without_that_tool_may_take_over() {
+    let (mut rig, look) = (Rig::new(&["a", "b"]), |name| ToolSpec::named(name, "").read_only());
+    rig.json["tools"] = json!({"byProvider": {"b": {"deny": ["*"]}}});
+    let says_its_name = |call: Invocation| async move { Ok(ToolOutput::text(call.name())) };
+    let tools = ToolSet::new().tool(look("a_b"), says_its_name).tool(look("a.b"), says_its_name);
+    let shown = tools.specs().last().unwrap().name().to_owned();
+    rig.on("a", [Script::new().call(&shown, json!({})).fail(fail(Reason::Overloaded))]);
+    let result = rig.runtime().run(ask("look").tools(tools).tool_choice("a.b")).await.unwrap();
+    assert_eq!(lines(&result.messages)[2..], ["result: a.b", "assistant: from b"]);
 }

@@ -41,6 +41,18 @@ fn the_schema_has_the_doc_comments_and_nothing_that_providers_refuse() {
     assert_eq!(tools.specs().next().unwrap().parameters(), &expected);
 }
 
+#[test]
+fn fields_keep_their_order_and_numbers_their_range() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Verdict {
+        reasoning: String,
+        answer: u32,
+    }
+    let schema = typed(async |verdict: Verdict, _| Ok(verdict)).parameters().unwrap();
+    assert_eq!(Vec::from_iter(schema["properties"].as_object().unwrap().keys()), ["reasoning", "answer"]);
+    assert_eq!(schema["properties"]["answer"], json!({"type": "integer", "minimum": 0, "maximum": u32::MAX}));
+}
+
 #[tokio::test(start_paused = true)]
 async fn arguments_that_the_type_refuses_go_back_with_their_place_and_are_no_action() {
     let rig = Rig::new(&["a"]);

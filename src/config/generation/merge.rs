@@ -67,26 +67,8 @@ pub(in crate::config) fn merge(
         }
         *params = std::mem::take(params).overlay(&passed);
     }
-    if let Some(Asked { generation, output, has_tools }) = request {
-        if generation.tool_choice.is_some() {
-            remove_tool_choice(&mut params.body);
-        }
-        let mut own = generation.clone();
-        asked.overlay(generation);
-        if let Some(schemas) = output {
-            remove_format(&mut params.body);
-            own.format = dialect.reply_format(schemas, has_tools, &asked);
-            asked.format.clone_from(&own.format);
-            if !matches!(own.format, Some(ReplyFormat::Schema { .. })) {
-                lines
-                    .push("the output schema is asked for by instruction: this model cannot be held to it here".into());
-            }
-        }
-        // Every api leaves the model free unless told otherwise.
-        asked.tool_choice.take_if(|_| generation.tool_choice == Some(ToolChoice::Auto));
-        if dialect.wire == Wire::Other {
-            own.spell(dialect, &mut params.body);
-        }
+    if let Some(request) = request {
+        lay_over(request, &mut asked, params, dialect, &mut lines);
     }
     let fitted = dialect.fit(asked, &params.body, &mut lines);
     if dialect.wire != Wire::Other {
@@ -101,4 +83,37 @@ pub(in crate::config) fn merge(
         lines.push("the output cap is left out: this api has no such field".into());
     }
     (fitted, lines)
+}
+
+/// Puts a request's settings in place of those that the configuration has `asked` for, or has written in `params`.
+fn lay_over(
+    request: Asked<'_>,
+    asked: &mut Generation,
+    params: &mut Params,
+    dialect: &Dialect,
+    lines: &mut Vec<String>,
+) {
+    let mut own = request.generation.clone();
+    if let Some(choice) = own.tool_choice.take() {
+        remove_tool_choice(&mut params.body);
+        asked.tool_choice = None;
+        match choice {
+            // Every api leaves the model free unless told otherwise.
+            ToolChoice::Auto => {}
+            choice if request.may_force => own.tool_choice = Some(choice),
+            _ => lines.push("tool_choice is left out: the provider refused a request that had it".into()),
+        }
+    }
+    asked.overlay(&own);
+    if let Some(schemas) = request.output {
+        remove_format(&mut params.body);
+        own.format = dialect.reply_format(schemas, request.has_tools, asked).filter(|_| request.may_force);
+        asked.format.clone_from(&own.format);
+        if !matches!(own.format, Some(ReplyFormat::Schema { strict: None | Some(true), .. })) {
+            lines.push(Asked::BY_INSTRUCTION.into());
+        }
+    }
+    if dialect.wire == Wire::Other {
+        own.spell(dialect, &mut params.body);
+    }
 }

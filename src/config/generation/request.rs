@@ -10,6 +10,8 @@ pub(crate) struct Asked<'a> {
     pub(crate) generation: &'a Generation,
     pub(crate) output: Option<&'a ReplySchemas>,
     pub(crate) has_tools: bool,
+    /// The provider may be asked to enforce the schema and the tool choice. False once it has refused a request.
+    pub(crate) may_force: bool,
 }
 
 /// An output schema in the forms that providers take. A form is `None` if the schema cannot be put so.
@@ -24,9 +26,13 @@ pub(crate) struct ReplySchemas {
     pub(crate) is_object: bool,
 }
 
+impl Asked<'_> {
+    pub(crate) const BY_INSTRUCTION: &'static str = "the output schema is asked for by instruction, and not enforced";
+}
+
 impl Generation {
     /// Replaces each setting that the request has.
-    pub(super) fn overlay(&mut self, request: &Self) {
+    pub(crate) fn overlay(&mut self, request: &Self) {
         self.temperature = request.temperature.or(self.temperature);
         self.top_p = request.top_p.or(self.top_p);
         self.top_k = request.top_k.or(self.top_k);

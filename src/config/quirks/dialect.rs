@@ -61,7 +61,9 @@ pub(in crate::config) struct Dialect {
     most_stops: usize,
     longest_reply: Option<u32>,
     takes_tool_choice: bool,
+    takes_no_tool: bool,
     takes_forced_tool: bool,
+    takes_named_tool: bool,
     takes_parallel_switch: bool,
     takes_json: bool,
     takes_schema: bool,
@@ -118,6 +120,7 @@ impl Dialect {
         let has_fixed_sampling = vendor.has_kimi_from((2, 5));
         let usually_samples = facts.temperature.value.unwrap_or(claude < Some((4, 7)) && !has_fixed_sampling);
         let takes_sampling = wire != ChatGpt && compat.supports_temperature.unwrap_or(usually_samples);
+        let is_googles_gemma = vendor.model_has(&["gemma"]) && (wire == Gemini || vendor.is_at(GOOGLE));
         let is_at_any = |hosts: &[Host]| hosts.iter().any(|host| vendor.is_at(*host));
         Self {
             wire,
@@ -158,11 +161,13 @@ impl Dialect {
             },
             longest_reply: facts.max_output.value,
             takes_tool_choice: wire != Ollama,
+            takes_no_tool: wire != Bedrock && !vendor.is_at(ZAI),
+            takes_named_tool: !vendor.is_at(LM_STUDIO),
             takes_forced_tool: !(claude >= Some((5, 5))
                 || claude >= Some((5, 1)) && vendor.model_has(&["fable", "mythos"])
                 || is_kimi
                 || vendor.has_deepseek_reasoner(reasons)
-                || vendor.is_at(ZAI)),
+                || is_at_any(&[ALIBABA, ZAI])),
             takes_parallel_switch: match wire {
                 Chat => !is_gemini && !vendor.has_o_series() && !vendor.is_at(COHERE),
                 Responses | ChatGpt | Messages | Other => true,
@@ -171,6 +176,7 @@ impl Dialect {
             // Groq refuses either beside tools.
             takes_json: !matches!(wire, Messages | Bedrock)
                 && !vendor.has_first_gpt4()
+                && !is_googles_gemma
                 && !is_claude
                 && !is_at_any(&[GROQ, PERPLEXITY]),
             takes_schema_beside_tools: match wire {
@@ -180,10 +186,11 @@ impl Dialect {
                 Ollama => false,
             },
             takes_schema: match wire {
+                _ if claude >= Some((4, 7)) && (wire == Bedrock || vendor.is_at(BEDROCK)) => false,
                 Messages | Bedrock => claude >= Some((4, 5)),
                 // Claude before 4.5 and OpenAI's models before GPT-4o refuse a schema on any host.
                 _ if is_claude => claude >= Some((4, 5)),
-                _ if vendor.has_early_gpt() => false,
+                _ if vendor.has_early_gpt() || is_googles_gemma => false,
                 _ => !is_at_any(&[ALIBABA, DEEPSEEK, GROQ, MOONSHOT, ZAI]),
             },
         }
@@ -214,7 +221,8 @@ impl Dialect {
         keep("stop", &mut asked.stop, |stops| stops.len() <= self.most_stops, lines);
         let takes_choice = |choice: &ToolChoice| match choice {
             _ if !self.takes_tool_choice => false,
-            ToolChoice::None => self.wire != Wire::Bedrock,
+            ToolChoice::None => self.takes_no_tool,
+            ToolChoice::Named(_) => self.takes_forced_tool && self.takes_named_tool,
             choice => self.takes_forced_tool || !choice.is_forced(),
         };
         keep("tool_choice", &mut asked.tool_choice, takes_choice, lines);

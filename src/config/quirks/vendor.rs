@@ -15,6 +15,7 @@ pub(super) const DEEPSEEK: Host = Host("deepseek", &["deepseek.com"]);
 pub(super) const GOOGLE: Host = Host("google", &["generativelanguage.googleapis.com"]);
 pub(super) const GROQ: Host = Host("groq", &["groq.com"]);
 pub(super) const KIMI: Host = Host("kimi", &["kimi.com"]);
+pub(super) const LM_STUDIO: Host = Host("lmstudio", &[]);
 pub(super) const MISTRAL: Host = Host("mistral", &["mistral.ai"]);
 pub(super) const MOONSHOT: Host = Host("moonshot", &["moonshot.ai", "moonshot.cn", "kimi.com"]);
 pub(super) const OPENCODE: Host = Host("opencode", &["opencode.ai"]);

@@ -33,8 +33,8 @@ use crate::{
     plan::{Delivery, RunSummary, RuntimePlan},
     policy::{AttemptReport, Steps, View, markup},
     vocabulary::{
-        Dollars, Event, Failure, Fingerprint, Media, NativePin, Reason, Signature, StepUsage, ToolCall, ToolResult,
-        ToolSpec, Usage,
+        Dollars, Event, Failure, Fingerprint, JournalNote, Media, NativePin, Reason, Signature, StepUsage, ToolCall,
+        ToolResult, ToolSpec, Usage,
     },
 };
 
@@ -112,7 +112,7 @@ impl AttemptState {
         let AttemptSetup { plan, turn, .. } = &setup;
         plan.room_for_reply.store(room_for_reply.unwrap_or(0), Ordering::Relaxed);
         turn.journal.begin_attempt(plan.observability().harness.clone());
-        plan.drop_idle_choice(|| turn.journal.read(|own| own.iter().any(|message| message.calls().next().is_some())));
+        plan.drop_idle_choice(|| turn.journal.has_calls());
         let live = Live {
             ended: None,
             draft: Draft::default(),
@@ -354,6 +354,13 @@ impl AttemptState {
         markup::written_call(live.draft.text(), self.tools_it_may_name()).map(|(at, tool)| (at, tool.to_owned()))
     }
 
+    /// As [`written_call`](Self::written_call), unless the reply is the JSON that the request asked for.
+    pub(crate) fn call_in_place_of_answer(&self) -> Option<(usize, String)> {
+        let is_output =
+            || self.plan().policy().output.as_ref().is_some_and(|it| it.read(self.live.lock().draft.text()).is_ok());
+        self.written_call().filter(|_| !is_output())
+    }
+
     pub(crate) fn cut_text(&self, at: usize) {
         self.live.lock().draft.cut_text(at);
     }
@@ -386,7 +393,7 @@ impl AttemptState {
             let start = live.unstored_text.len().saturating_sub(live.draft.sent());
             let message = live.draft.take_message(Vec::new(), &scrubber);
             live.spans.said(&message);
-            turn.journal.add_reply(message);
+            turn.journal.add_reply(message.noted(JournalNote::Correction));
             live.unstored_text.split_off(start)
         };
         if !shown.is_empty() {

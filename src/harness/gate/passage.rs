@@ -146,7 +146,7 @@ impl Passage {
             target: attempt.plan().target.clone(),
             native: effect == Effect::NativeAction,
             approved: false,
-            spec: spec.cloned(),
+            spec: spec.cloned().map(Arc::new),
             progress: Some(Arc::<SharedTurn>::downgrade(turn)),
         };
         Self { caller: attempt.clone(), invocation, digest, effect }
@@ -214,7 +214,7 @@ impl<C: Caller> Passage<C> {
             target: unsettled.by.clone(),
             native: false,
             approved: turn.journal.answer_for(&call.id) == Some(Answer::Approved),
-            spec: spec.cloned(),
+            spec: spec.cloned().map(Arc::new),
             progress: Some(Arc::<SharedTurn>::downgrade(turn)),
         };
         Self { caller: caller.clone(), invocation, digest: call_digest(call), effect }

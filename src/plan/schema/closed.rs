@@ -23,8 +23,8 @@ const MOST_UNIONS: usize = 16;
 
 #[derive(Default)]
 struct Closer {
-    /// An optional property must be given, if it may be null.
-    requires_all: bool,
+    /// For OpenAI's strict mode, where an optional property must be given, if it may be null.
+    is_strict: bool,
     properties: usize,
     enum_values: usize,
     optionals: usize,
@@ -38,7 +38,7 @@ pub(in crate::plan) fn forms(schema: &Value) -> ReplySchemas {
     let mut closer = Closer::default();
     let closed = root.as_ref().and_then(|root| closer.close(root, DEEPEST)).filter(|root| root["type"] == "object");
     let strict =
-        closed.as_ref().and_then(|closed| Closer { requires_all: true, ..Closer::default() }.close(closed, DEEPEST));
+        closed.as_ref().and_then(|closed| Closer { is_strict: true, ..Closer::default() }.close(closed, DEEPEST));
     ReplySchemas {
         is_object,
         is_small: closer.optionals <= MOST_OPTIONALS && closer.unions <= MOST_UNIONS,
@@ -82,6 +82,9 @@ impl Closer {
                 drop(closed.insert("items".into(), self.close(fields.get("items")?, levels.checked_sub(1)?)?))
             }
             ("null", _) | (_, None) => {}
+            (_, Some(choices)) if self.is_strict && choices.iter().filter_map(Value::as_str).any(needs_escape) => {
+                return None;
+            }
             (_, Some(choices)) => {
                 self.enum_values += choices.len();
                 closed.insert("enum".into(), choices.into());
@@ -100,10 +103,10 @@ impl Closer {
         (self.properties <= MOST_PROPERTIES).then_some(())?;
         let mut properties = Map::new();
         for (name, property) in listed {
-            let property = self.close(property, levels)?;
+            let property = self.close(property, levels).filter(|_| !(self.is_strict && needs_escape(name)))?;
             if !required.iter().any(|it| it == name) {
                 self.optionals += 1;
-                if self.requires_all {
+                if self.is_strict {
                     property["anyOf"].as_array()?.iter().find(|variant| variant["type"] == "null")?;
                     required.push(name.clone().into());
                 }
@@ -114,6 +117,11 @@ impl Closer {
             [("properties", properties.into()), ("required", required.into()), ("additionalProperties", json!(false))];
         Some(fields.map(|(keyword, value)| (keyword.into(), value)))
     }
+}
+
+/// The strict mode refuses such a name or choice.
+fn needs_escape(text: &str) -> bool {
+    text.contains(|c: char| c == '"' || c == '\\' || c.is_control())
 }
 
 fn choices(fields: &Map<String, Value>) -> Option<Vec<Value>> {

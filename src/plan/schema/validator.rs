@@ -1,5 +1,7 @@
 //! Checks a value against the schema that the host wrote.
 
+#[cfg(feature = "tool-schemas")]
+use jsonschema::{ValidationError, error::ValidationErrorKind};
 use serde_json::Value;
 
 use super::nesting;
@@ -10,11 +12,13 @@ pub(crate) struct Validator(jsonschema::Validator);
 
 #[cfg(feature = "tool-schemas")]
 impl Validator {
-    pub(crate) fn new(schema: &Value) -> Result<Self, String> {
+    /// Unless it `checks_formats`, the schema's draft decides whether `format` is more than a remark.
+    pub(crate) fn new(schema: &Value, checks_formats: bool) -> Result<Self, String> {
         nesting::check_schema(schema)?;
-        let invalid =
-            |error: jsonschema::ValidationError<'_>| format!("its schema is invalid: {}", located(&error, "it"));
-        jsonschema::validator_for(schema).map(Self).map_err(invalid)
+        let invalid = |error: ValidationError<'_>| format!("its schema is invalid: {}", located(&error, "it"));
+        let options = jsonschema::options();
+        let options = if checks_formats { options.should_validate_formats(true) } else { options };
+        options.build(schema).map(Self).map_err(invalid)
     }
 
     /// `Err` names the first few faults and their places, without quoting the value. `whole` is what to call it.
@@ -28,7 +32,18 @@ impl Validator {
 }
 
 #[cfg(feature = "tool-schemas")]
-fn located(error: &jsonschema::ValidationError<'_>, whole: &str) -> String {
+fn located(error: &ValidationError<'_>, whole: &str) -> String {
+    if let ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } = error.kind() {
+        // If the value has the type of just one variant, as with an optional field, that is the one that it meant.
+        let is_of_another_type = |fault: &ValidationError<'_>| {
+            matches!(fault.kind(), ValidationErrorKind::Type { .. })
+                && fault.instance_path().as_str() == error.instance_path().as_str()
+        };
+        let mut meant = context.iter().filter(|faults| !faults.iter().any(is_of_another_type));
+        if let (Some([fault, ..]), None) = (meant.next().map(Vec::as_slice), meant.next()) {
+            return located(fault, whole);
+        }
+    }
     match error.instance_path().as_str() {
         "" => format!("{:.300}", error.masked_with(whole).to_string()),
         path => format!("at {path:.200}, {:.300}", error.masked_with("the value").to_string()),
@@ -42,7 +57,7 @@ pub(crate) struct Validator(Vec<String>);
 
 #[cfg(not(feature = "tool-schemas"))]
 impl Validator {
-    pub(crate) fn new(schema: &Value) -> Result<Self, String> {
+    pub(crate) fn new(schema: &Value, _: bool) -> Result<Self, String> {
         nesting::check_schema(schema)?;
         let required = schema.get("required").map(serde::Deserialize::deserialize).transpose();
         let invalid = |error| format!("its schema is invalid: at /required, {error}");

@@ -66,6 +66,8 @@ pub(crate) enum Remedy {
     /// Half the view or less, for a model whose window is not known.
     Halved,
     WithoutOldFiles,
+    /// Not asking the provider to enforce the request's output schema or tool choice.
+    Unforced,
 }
 
 /// A compaction that waits for its lead.

@@ -109,7 +109,7 @@ impl Runtime {
             let harness = registered.harness.clone();
             chores.spawn(async move { harness.dispose(Dispose::All).await });
         }
-        for source in snapshot.load().tool_sources.iter().cloned() {
+        for source in snapshot.load().tool_sources.clone() {
             chores.spawn(async move { source.shut_down().await });
         }
         chores.close();

@@ -10,8 +10,8 @@ use crate::{
     host::Verdict,
     plan::Trigger,
     policy::{
-        AttemptReport, Decision, Effects, Fact, PauseChange, PauseUpdate, PlannedAttempt, SessionChange, StepReport,
-        TurnSetup, TurnState,
+        AttemptReport, Decision, Effects, Fact, PauseChange, PauseUpdate, PlannedAttempt, Remedy, SessionChange,
+        StepReport, TurnSetup, TurnState,
     },
     runtime::{core::Core, snapshot::Chain},
     vocabulary::{Event, Failure, NativePin, Reason, SessionState, Spend, Timestamp, Visitor},
@@ -37,6 +37,9 @@ pub(super) trait Backend {
 
     /// Settles the calls that an earlier run of the turn has left.
     async fn finish_step(&mut self) -> StepReport;
+
+    /// Whether the turn has a step with calls.
+    fn has_called(&self) -> bool;
 
     fn change_session(&mut self, change: SessionChange);
 
@@ -86,6 +89,8 @@ impl<'a, B: Backend> Driver<'a, B> {
         if policy.trigger() == Trigger::Subagent {
             settings.resume_after_limit = Duration::ZERO;
         }
+        // Safe mode has no tools, so its answer would be just the one that the choice rules out.
+        settings.safe_mode &= !policy.forces_a_call();
         let setup = TurnSetup {
             turn: policy.turn_id().clone(),
             session: policy.session().id().clone(),
@@ -145,11 +150,13 @@ impl<'a, B: Backend> Driver<'a, B> {
 
     async fn resolve(&mut self, index: usize) -> Result<Fact, Failure> {
         let Self { core, request, chain, pin, pauses, backend, state, .. } = self;
-        if let Some(link) = request.asking(&chain[index]) {
+        if let Some(link) = request.asking(&chain[index], true) {
             Arc::make_mut(chain)[index] = link;
         }
+        let has_called = request.policy().forces_a_call() && backend.has_called();
         let resolve = async {
-            let candidate = resolve::candidate(core, request, &chain[index], pin.as_ref(), state);
+            let candidate =
+                resolve::candidate(core, request, &chain[index], pin.as_ref(), state.only_reads(), has_called);
             let candidate = AssertUnwindSafe(candidate);
             let panicked =
                 || Failure::new(Reason::HostError, "the credential source or a harness panicked in selection");
@@ -181,8 +188,16 @@ impl<'a, B: Backend> Driver<'a, B> {
             return Ok(Fact::Pauses(self.pauses.records().clone()));
         }
         self.tell(Fact::AttemptStarted(attempt.clone(), probe.as_ref().map(|probe| probe.until))).await;
-        let route = &self.chain[attempt.choice.candidate].route;
-        let report = self.backend.attempt(&attempt, route, probe.as_deref(), &mut self.pauses).await;
+        let link = &self.chain[attempt.choice.candidate];
+        let mut report = self.backend.attempt(&attempt, &link.route, probe.as_deref(), &mut self.pauses).await;
+        // No table knows every schema or choice that a provider will refuse.
+        if report.failure.as_ref().is_some_and(|failure| failure.reason == Reason::BadRequest)
+            && self.request.has_forced(&attempt.choice.harness, &link.route)
+            && let Some(unforced) = self.request.asking(link, false)
+        {
+            Arc::make_mut(&mut self.chain)[attempt.choice.candidate] = unforced;
+            report.remedy = Some(Remedy::Unforced);
+        }
         Ok(Fact::AttemptEnded(Box::new(report)))
     }
 

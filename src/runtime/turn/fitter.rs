@@ -57,7 +57,7 @@ impl Fitter {
 
     /// The view for an attempt's first request.
     pub(super) async fn begin(&self, choice: &Choice, route: &Route) -> Result<Fitted, Failure> {
-        let ignored = (!choice.harness.is_builtin()).then(|| self.request.ignored_by(&choice.harness, route));
+        let ignored = (!choice.harness.is_builtin()).then(|| self.request.adjustments_on(&choice.harness, route));
         let mut opened = self.with(|state, own| {
             state.is_safe_mode = choice.kind == Some(FallbackKind::SafeMode);
             let has_tools = || !state.is_safe_mode && self.request.tools_for(route.model()).next().is_some();

@@ -77,6 +77,10 @@ impl Backend for Live<'_> {
         finish_step(self.turn, std::mem::take(&mut self.unsettled), &self.request.snapshot.registry, self.span).await
     }
 
+    fn has_called(&self) -> bool {
+        self.turn.journal.has_calls()
+    }
+
     fn change_session(&mut self, change: SessionChange) {
         self.turn.journal.change_session(|session| change.apply_to(session));
     }

@@ -152,6 +152,10 @@ impl<F: FnMut(&Target) -> Suppose> Backend for Rehearsal<'_, F> {
         StepReport::default()
     }
 
+    fn has_called(&self) -> bool {
+        self.steps > 0
+    }
+
     fn change_session(&mut self, _: SessionChange) {}
 
     async fn publish(&mut self, event: Event) {

@@ -222,7 +222,7 @@ fn policy(snapshot: &Snapshot, agent: &Agent, request: &TurnRequest, turn: TurnI
     if !request.allow_tools.is_empty() || !request.deny_tools.is_empty() {
         policy.tools = Arc::new(policy.tools.and(&ToolPolicy::from_lists(&request.allow_tools, &request.deny_tools)));
     }
-    request.asks.iter().try_for_each(|asks| asks.bind(&mut policy))?;
+    request.asks.iter().try_for_each(|asks| asks.bind(&mut policy, &snapshot.tools))?;
     match &request.parent {
         Some(parent) => confine_to(parent, policy),
         None => Ok(policy),

@@ -7,7 +7,7 @@ use crate::{
     config::{Agent, Config, HarnessFallback, KeySelection, Route},
     host::Profile,
     plan::NativeTools,
-    policy::{AuthOwner, Candidate, KeySlot, KeySource, RouteFacts, Selection, TurnState, select, unavailability},
+    policy::{AuthOwner, Candidate, KeySlot, KeySource, RouteFacts, Selection, select, unavailability},
     runtime::{
         core::Core,
         snapshot::{Link, Snapshot},
@@ -20,7 +20,8 @@ pub(super) async fn candidate(
     request: &ResolvedRequest,
     link: &Link,
     pin: Option<&NativePin>,
-    state: &TurnState,
+    only_reads: bool,
+    has_called: bool,
 ) -> Result<Candidate, Failure> {
     let route = &*link.route;
     let keeps_connection = pin.is_some_and(|pin| pin.connection.as_ref() == Some(route.model()));
@@ -32,18 +33,14 @@ pub(super) async fn candidate(
         auth: if keeps_connection { AuthOwner::Harness } else { auth_owner(route, &keys) },
         explicit: false,
         keeps_connection,
-        native_tools: if state.only_reads() {
-            NativeTools::Restricted
-        } else {
-            request.policy().native_tools(route.model())
-        },
+        native_tools: if only_reads { NativeTools::Restricted } else { request.policy().native_tools(route.model()) },
         sandbox: request.policy().sandbox,
         prompt: Some(&request.prompt),
     };
     let mut candidate = choose(&request.snapshot, facts, keys, pin);
     log_selection(route, &candidate.selection);
     candidate.unfit = candidate.unfit.or_else(|| missing_capability(request, route));
-    if !state.has_acted() && candidate.unfit.is_none() {
+    if !has_called && candidate.unfit.is_none() {
         candidate.unfit = request.unmet_choice(route, &candidate.selection.harness);
     }
     if has_no_key && candidate.unfit.is_none() {

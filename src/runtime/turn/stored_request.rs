@@ -151,8 +151,9 @@ impl StoredRequest {
             ..today.clone()
         };
         // A repeat of the key need not say again what form the answer is to have.
-        if let Some(asks) = self.asks.filter(|_| request.original.asks.is_none()) {
-            request.original.asks.insert(asks).bind(&mut policy)?;
+        if let Some(stored) = self.asks {
+            let asks = Box::new(stored.and(request.original.asks.as_deref()));
+            request.original.asks.insert(asks).bind(&mut policy, &request.tools)?;
         }
         request.context.policy = Arc::new(policy);
         request.unnamed = self.unnamed && request.original.resumes.is_some();

@@ -20,7 +20,12 @@ impl ResolvedRequest {
         let sources = self.snapshot.tool_sources.iter().chain(&self.original.tool_sources);
         let sets = join_all(sources.map(|source| ask(&**source, &self.context))).await;
         let tools = sets.into_iter().fold(self.snapshot.tools.clone(), ToolSet::merge);
-        Arc::make_mut(self).tools = tools;
+        let Self { context, original, tools: own, .. } = Arc::make_mut(self);
+        // The choice may name one of these tools. All else about the settings has been checked.
+        if let Some(asks) = original.asks.as_ref().filter(|_| context.policy.forces_a_call()) {
+            let _ = asks.bind(Arc::make_mut(&mut context.policy), &tools);
+        }
+        *own = tools;
     }
 
     /// What the turn's result is to say of its tools. `Runtime::warnings` speaks of the runtime's own.

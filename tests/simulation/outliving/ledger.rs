@@ -28,6 +28,8 @@ pub(super) struct Ledger {
     pub(super) given_up: HashSet<TurnId>,
     /// Where the reply was lost to a write that closed a turn.
     pub(super) closed_unheard: HashSet<SessionKey>,
+    /// Who has closed a turn there, and may have died before it told anybody.
+    pub(super) closed_by: Vec<(SessionKey, usize)>,
     pub(super) cancelled: HashSet<SessionKey>,
     pub(super) violations: Vec<String>,
     pub(super) paths: BTreeMap<String, u64>,

@@ -48,7 +48,12 @@ pub(super) fn arrive(fleet: &Arc<Fleet>) {
 /// Whoever closed a turn may not have lived to say so. Its user then asks the session.
 pub(super) async fn ask_what_happened(fleet: &Arc<Fleet>) {
     for session in sessions() {
-        if fleet.ledger().closed_unheard.contains(&session) {
+        let is_unheard = {
+            let ledger = fleet.ledger();
+            let has_died = |(closed, process): &(_, _)| *closed == session && ledger.dead.contains(process);
+            ledger.closed_unheard.contains(&session) || ledger.closed_by.iter().any(has_died)
+        };
+        if is_unheard {
             fleet.ledger().reach("asked what happened");
             resume(fleet.clone(), session).await;
             fleet.settle().await;

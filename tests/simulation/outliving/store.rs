@@ -141,10 +141,11 @@ impl SessionLock for Leased {
         self.pass("before a write").await?;
         let has_closed_a_turn = self.apply(write)?;
         let reply = self.pass("after a write").await;
-        if has_closed_a_turn && reply.is_err() {
+        if has_closed_a_turn {
             let mut ledger = self.host.fleet.ledger();
             let session = ledger.leases[self.lease].session.clone();
-            ledger.closed_unheard.insert(session);
+            ledger.closed_unheard.extend(reply.is_err().then(|| session.clone()));
+            ledger.closed_by.push((session, self.host.process));
         }
         reply
     }

@@ -90,7 +90,9 @@ impl AgentHarness for Codex {
     }
 
     fn ignores(&self, route: &Route) -> Vec<String> {
-        route.body_settings(false)
+        let mut ignored = route.body_settings(false);
+        ignored.retain(|name| name != "params.text" || support::strict_schema(route).is_none());
+        ignored
     }
 
     async fn run_attempt(&self, attempt: Attempt) -> Result<(), Failure> {

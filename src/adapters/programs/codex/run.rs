@@ -15,6 +15,7 @@ use super::{
     server::{HangCheck, IdleThread, Server},
     settings::Settings,
     stream::{Progress, Stream},
+    support::strict_schema,
     tools::Names,
 };
 use crate::{
@@ -22,7 +23,6 @@ use crate::{
         programs::process::{INTERRUPT_GRACE, Lease},
         wire::responses::Item,
     },
-    config::ReplyFormat,
     harness::Attempt,
     vocabulary::{Failure, Fingerprint, Message},
 };
@@ -138,13 +138,7 @@ impl State {
         // Each piece of text comes twice, as a delta and in its item.
         let backlog_bytes = limits.reply_bytes.saturating_mul(2).max(limits.event_bytes);
         let events = self.events.insert(connection.listen(thread_id, backlog_bytes));
-        let output_schema = match &plan.route().generation().format {
-            // Codex asks in strict mode.
-            Some(ReplyFormat::Schema { schema, strict: Some(true), .. }) => {
-                plan.policy().output_schema().and(Some(schema))
-            }
-            _ => None,
-        };
+        let output_schema = strict_schema(plan.route());
         let start = TurnStart { thread_id, input, environments: settings.environments, output_schema };
         let request = connection.request("turn/start", start);
         let request = self.pending.insert(request);

@@ -2,7 +2,7 @@
 
 use crate::{
     adapters::programs::process::Program,
-    config::Route,
+    config::{ReplyFormat, Route},
     harness::{AuthOwner, RouteFacts, Support},
     vocabulary::Api,
 };
@@ -26,6 +26,14 @@ pub(super) fn official_url(base_url: &str) -> Option<&'static str> {
         "https://chatgpt.com/backend-api" | "https://chatgpt.com/backend-api/codex" => {
             Some("https://chatgpt.com/backend-api/codex")
         }
+        _ => None,
+    }
+}
+
+/// The route's output schema, if Codex can ask for it, which it does only in OpenAI's strict mode.
+pub(super) fn strict_schema(route: &Route) -> Option<&serde_json::Value> {
+    match &route.generation().format {
+        Some(ReplyFormat::Schema { schema, strict: Some(true), .. }) => Some(schema),
         _ => None,
     }
 }

@@ -65,7 +65,12 @@ fn draw(messages: &[Message]) -> Page {
             Role::Assistant => "assistant",
             _ => "tool",
         };
-        page.heading(format_args!("{speaker}{}:", if message.is_interrupted() { " (interrupted)" } else { "" }));
+        let remark = match message {
+            _ if message.is_interrupted() => " (interrupted)",
+            _ if message.is_correction() => " (not shown: the answer was sent back)",
+            _ => "",
+        };
+        page.heading(format_args!("{speaker}{remark}:"));
         for text in message.parts().iter().filter_map(describe) {
             text.lines().for_each(|line| page.line(format_args!("  {line}")));
         }

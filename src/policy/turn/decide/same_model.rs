@@ -22,7 +22,7 @@ pub(super) fn after_latest_entry(turn: &Situation<'_>) -> Option<Next> {
         What::Tried(tried) if tried.is_tier_one => {
             retry_harness(turn, latest).or_else(|| move_to_builtin(turn, latest)).or_else(|| rotate_key(turn, latest))
         }
-        What::Tried(Try { remedy: Some(remedy), .. }) => compact(turn, latest, remedy),
+        What::Tried(Try { remedy: Some(remedy), .. }) => try_remedy(turn, latest, remedy),
         What::Tried(_) => rotate_key(turn, latest),
         What::Unavailable => move_to_builtin(turn, latest),
         What::Deferred if turn.candidates[latest.candidate].has_stand_in() => move_to_builtin(turn, latest),
@@ -103,14 +103,15 @@ fn rotate_key(turn: &Situation<'_>, failed: &Entry) -> Option<Next> {
     Some(Next::Attempt(Choice { is_retry: true, ..choice }))
 }
 
-fn compact(turn: &Situation<'_>, failed: &Entry, remedy: Remedy) -> Option<Next> {
+fn try_remedy(turn: &Situation<'_>, failed: &Entry, remedy: Remedy) -> Option<Next> {
     let most = turn.settings().max_compactions;
     let allowed = match remedy {
         Remedy::Smaller => turn.log.spent().compactions < most,
         // Finding an unknown window can take several tries.
         Remedy::Halved => most > 0,
-        Remedy::WithoutOldFiles => true,
+        Remedy::WithoutOldFiles | Remedy::Unforced => true,
     };
-    let again = failed.again(FallbackKind::Compaction).filter(|_| allowed && turn.has_retries_left())?;
+    let kind = if remedy == Remedy::Unforced { FallbackKind::Repeat } else { FallbackKind::Compaction };
+    let again = failed.again(kind).filter(|_| allowed && turn.has_retries_left())?;
     Some(Next::Attempt(Choice { is_retry: true, ..again }))
 }
