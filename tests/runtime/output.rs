@@ -77,13 +77,13 @@ async fn json_in_a_fence_is_taken_as_meant() {
 async fn an_answer_that_the_type_refuses_is_a_miss() {
     #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
     struct Found {
-        host: std::net::Ipv4Addr,
+        host: std::net::SocketAddr,
     }
     let rig = Rig::new(&["a"]);
-    rig.on("a", [r#"{"host": "nowhere"}"#, r#"{"host": "10.0.0.1"}"#].map(Script::answer));
+    rig.on("a", [r#"{"host": "nowhere"}"#, r#"{"host": "10.0.0.1:80"}"#].map(Script::answer));
     let result = rig.runtime().run(ask("find").output::<Found>()).await.unwrap();
-    assert_eq!(result.parse::<Found>().unwrap(), Found { host: [10, 0, 0, 1].into() });
-    assert!(last_told(&rig).contains("host: invalid IPv4"));
+    assert_eq!(result.parse::<Found>().unwrap(), Found { host: ([10, 0, 0, 1], 80).into() });
+    assert!(last_told(&rig).contains("host: invalid socket address"));
 }
 
 #[tokio::test(start_paused = true)]
