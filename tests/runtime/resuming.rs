@@ -451,3 +451,36 @@ async fn an_approved_call_that_turns_out_not_to_have_started_needs_no_second_app
     assert_eq!(session.resume().await.unwrap().stop_reason, Some(Reason::Deadline));
     assert_eq!((session.resume().await.unwrap().status, bank.0.lock().len()), (Status::Success, 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_a_resume_has_made_again_keeps_its_place_before_the_rest_of_its_step() {
+    struct Stuck(CallOutcome);
+
+    #[async_trait]
+    impl Tool for Stuck {
+        async fn call(&self, _: Invocation) -> Result<ToolOutput, HostError> {
+            std::future::pending().await
+        }
+
+        async fn look_up(&self, _: Invocation) -> Result<CallOutcome, HostError> {
+            Ok(self.0.clone())
+        }
+    }
+
+    let (rig, store) = (Rig::new(&["a"]), MemoryStore::new());
+    rig.on(
+        "a",
+        [Script::new().calls(["pay", "look", "exec"].map(|name| (name, json!({})))), Script::answer("Unsure.")],
+    );
+    let gateway = |outcome| {
+        let look = ToolSpec::named("look", "").read_only().timeout(SECOND * 20);
+        on(&rig, &store).tool(ToolSpec::named("pay", ""), Stuck(outcome)).tool(look, Stuck(CallOutcome::Unknown))
+    };
+    // The second process dies in `look`, and the third in `pay` once more.
+    for outcome in [CallOutcome::Unknown, CallOutcome::Unknown, CallOutcome::NotStarted] {
+        killed(|| gateway(outcome), keyed());
+    }
+    let result = gateway(CallOutcome::Unknown).build().unwrap().run(keyed()).await.unwrap();
+    let payments = result.messages.iter().flat_map(Message::calls).filter(|call| call.name == "pay").count();
+    assert_eq!((result.stop_reason, payments, rig.runs().len()), (Some(Reason::OutcomeUnknown), 2, 0));
+}

@@ -138,7 +138,12 @@ impl Calls {
             let Call { number, effect, .. } = *call;
             Some(Unsettled { call: written.clone(), number, effect, by: by.clone(), may_have_started })
         });
-        let unsettled = unsettled.collect();
+        let mut unsettled: Vec<_> = unsettled.collect();
+        // A call that an earlier resume has made again stands later than the calls that must wait for it.
+        unsettled.sort_by_cached_key(|it| {
+            let is_replaced = |call: &Call| call.number == it.number && call.state == CallState::Refused;
+            this.calls.iter().position(|call| call.id == it.call.id || is_replaced(call))
+        });
         (this, unsettled)
     }
 

@@ -139,14 +139,10 @@ impl Leased {
 impl SessionLock for Leased {
     async fn write(&mut self, write: Write<'_>) -> Result<(), StoreError> {
         self.pass("before a write").await?;
-        let has_closed_a_turn = self.apply(write)?;
+        let closed = self.apply(write)?.then(|| self.host.fleet.ledger().leases[self.lease].session.clone());
+        self.host.fleet.ledger().closed_by.extend(closed.clone().map(|session| (session, self.host.process)));
         let reply = self.pass("after a write").await;
-        if has_closed_a_turn {
-            let mut ledger = self.host.fleet.ledger();
-            let session = ledger.leases[self.lease].session.clone();
-            ledger.closed_unheard.extend(reply.is_err().then(|| session.clone()));
-            ledger.closed_by.push((session, self.host.process));
-        }
+        self.host.fleet.ledger().closed_unheard.extend(closed.filter(|_| reply.is_err()));
         reply
     }
 
