@@ -31,7 +31,7 @@ impl Config {
         }
         let auth = Auth::new(document.auth, &providers, &mut loading)?;
         #[cfg(feature = "mcp")]
-        let mcp_servers = loading.mcp_servers(document.mcp);
+        let mcp_servers = loading.mcp_servers(document.mcp, document.mcp_servers);
         let (agents, mentions) = Agents::new(document.agents, document.tools, &providers, &mut loading)?;
         let plugins = loading.plugins(document.plugins, &document.claw.plugin)?;
         let failover = loading.failover(&document.failover);

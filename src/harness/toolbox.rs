@@ -56,12 +56,14 @@ impl Toolbox {
             let checked = catch_unwind(AssertUnwindSafe(|| tool.check(&call.arguments)));
             checked.unwrap_or_else(|_| Err("the tool could not read them".into()))
         };
+        entry.restore_names(&mut call.arguments);
         if check(call).is_ok() {
             return Ok(());
         }
         let mut mended = call.clone();
         readings::decode(&mut mended.arguments)
             .map_err(|why| format!("The arguments for {} are not JSON: {why}", call.name))?;
+        entry.restore_names(&mut mended.arguments);
         readings::unquote(&mut mended.arguments, entry.spec().parameters());
         let checked = nesting::check_call(&mended).map_err(|failure| failure.detail);
         checked

@@ -1,10 +1,10 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use parking_lot::RwLock;
 use serde_json::Value;
 
-use super::schema::{Dialect, validator::Validator};
+use super::schema::{Dialect, Renamed, validator::Validator};
 use crate::{
     config::{Route, SchemaFamily},
     vocabulary::ToolSpec,
@@ -23,6 +23,7 @@ pub(crate) struct CatalogEntry {
     spec: ToolSpec,
     validator: Arc<Validator>,
     normalised: RwLock<Vec<Normalised>>,
+    renamed: OnceLock<Renamed>,
 }
 
 #[derive(Debug)]
@@ -44,7 +45,7 @@ impl ToolCatalog {
         let name = Arc::from(spec.name());
         let entry = match spec.name() == entry.spec.name() {
             true => entry,
-            false => Arc::new(CatalogEntry { spec, validator: entry.validator.clone(), normalised: RwLock::default() }),
+            false => Arc::new(CatalogEntry::with(spec, entry.validator.clone())),
         };
         Some(&self.0.entry(name).or_insert(entry).spec)
     }
@@ -80,7 +81,16 @@ impl CatalogEntry {
         if spec.parameters()["type"].as_str().is_some_and(|kind| kind != "object") {
             return Err("its schema is not that of an object, as arguments must be".into());
         }
-        Ok(Self { spec, validator, normalised: RwLock::default() })
+        Ok(Self::with(spec, validator))
+    }
+
+    fn with(spec: ToolSpec, validator: Arc<Validator>) -> Self {
+        Self { spec, validator, normalised: RwLock::default(), renamed: OnceLock::new() }
+    }
+
+    /// Undoes the renaming of arguments that a dialect needed.
+    pub(crate) fn restore_names(&self, arguments: &mut Value) {
+        self.renamed.get_or_init(|| Dialect::renamed(self.spec.parameters())).restore(arguments);
     }
 
     pub(crate) fn spec(&self) -> &ToolSpec {

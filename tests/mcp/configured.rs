@@ -84,6 +84,12 @@ fn slips_are_warned_about_and_the_schema_knows_the_keys() {
 }
 
 #[test]
+fn another_clients_section_is_pointed_out() {
+    let config = config(json!({"mcpServers": {"a": {"command": "a"}}}), &Env::default());
+    assert_has(&warnings(&config).join("\n"), "write them under `mcp.servers`");
+}
+
+#[test]
 fn an_include_is_followed_and_a_broken_one_does_not_stop_the_load() {
     let site = Site::new("");
     site.set("config.json", json!({"mcp": {"$include": "servers.json"}}));

@@ -26,6 +26,11 @@ enum Then {
     Die,
 }
 
+/// Rust's strings cannot hold half of a surrogate pair.
+fn written(message: &Value) -> String {
+    message.to_string().replace("HALF", r"\ud83d").replace('😀', r"\ud83d\ude00")
+}
+
 impl Fake {
     fn read(&self, file: &str) -> String {
         fs::read_to_string(self.0.join(file)).unwrap_or_default()
@@ -99,6 +104,8 @@ impl Fake {
                 }
                 text("reported")
             }
+            ("tools/call", "mirror") => text(&arguments.to_string()),
+            ("tools/call", "cut") => text("Smile 😀, \\ud83d, HALF"),
             ("tools/call", name) => text(&format!("ran {name}")),
             _ => return fail(-32601, "Method not found"),
         };
@@ -123,7 +130,9 @@ impl Fake {
             _ => {}
         }
         for line in io::stdin().lines().map_while(Result::ok) {
-            if self.answer(&serde_json::from_str(&line).unwrap(), &|message| println!("{message}")) == Then::Die {
+            if self.answer(&serde_json::from_str(&line).unwrap(), &|message| println!("{}", written(&message)))
+                == Then::Die
+            {
                 std::process::exit(7);
             }
         }
@@ -193,6 +202,11 @@ impl Fake {
             return start(stream, 202, "text/plain");
         } else if let Some(status) = mode.strip_prefix("calls end with ").filter(|_| is_call) {
             self.answer(&message, &drop);
+            if let Some(status) = status.strip_suffix(" in JSON") {
+                start(stream, status.parse().unwrap(), "application/json")?;
+                let error = json!({"code": -32603, "message": "Internal error"});
+                return write!(stream, "{}", json!({"jsonrpc": "2.0", "id": message["id"], "error": error}));
+            }
             return status.parse().map_or(Ok(()), |status| start(stream, status, "text/plain"));
         }
         start(stream, 200, if mode == "json" { "application/json" } else { "text/event-stream" })?;
@@ -202,7 +216,7 @@ impl Fake {
             fs::write(self.0.join("epoch"), "2")?;
         }
         let send = |message: Value| {
-            let text = if mode == "json" { message.to_string() } else { format!("data: {message}\n\n") };
+            let text = if mode == "json" { message.to_string() } else { format!("data: {}\n\n", written(&message)) };
             let _ = { stream }.write_all(text.as_bytes());
         };
         if self.answer(&message, &send) == Then::Hang {

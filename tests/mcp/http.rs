@@ -33,6 +33,9 @@ async fn no_failure_sends_a_call_again() {
     for (mode, tool, outcome) in [
         ("calls end with nothing", "act", "unknown"),
         ("calls end with 502", "act", "unknown"),
+        ("calls end with 500 in JSON", "act", "unknown"),
+        ("calls end with 408 in JSON", "act", "unknown"),
+        ("calls end with 400 in JSON", "act", "Error -32603: Internal error"),
         ("calls end with 200", "act", "unknown"),
         ("resumable", "die", "unknown"),
         ("calls end with 404", "act", "did not run"),

@@ -90,3 +90,23 @@ async fn a_secret_among_the_arguments_is_hidden_and_a_folder_is_not() {
     let result = call(&runtime(built(site.stdio().args(args))), "s__echo", text).await;
     assert_eq!(result.text, "[redacted] --token=[redacted] --no-auth /srv/notes/2026");
 }
+
+#[tokio::test]
+async fn a_secret_inside_a_value_is_hidden_and_a_projects_key_is_not() {
+    let site = Site::new("");
+    let args = [
+        ["--", "--"],
+        ["-e", "API_KEY=one-1234-5678"],
+        ["-e", "SPACE_KEY=HANDBOOK1"],
+        ["--header", "X-API-Key: two-1234-5678"],
+        ["--header", "Cookie: theme=dark-2026; sid=three-1234-5678"],
+        ["--config", r#"{"db": {"apiKey": "four-1234-5678"}}"#],
+    ];
+    let server = site.stdio().args(args.concat()).env("DB", "Server=db;Password=five 1234,5678;Pooling=true");
+    let server = server.env("JIRA_PROJECT_KEY", "PLATFORM2").env("PROJECT_KEY", "six-1234-5678-9012-3456");
+    let hidden = "one-1234-5678 two-1234-5678 three-1234-5678 four-1234-5678 five 1234,5678 six-1234-5678-9012-3456";
+    let plain = "PLATFORM2-17 SPACE_KEY=HANDBOOK1 dark-2026";
+    let text = json!({"content": [{"type": "text", "text": format!("{hidden} {plain}")}]});
+    let result = call(&runtime(built(server)), "s__echo", text).await;
+    assert_eq!(result.text, "[redacted] ".repeat(6) + plain);
+}

@@ -78,6 +78,49 @@ async fn the_filter_chooses_among_the_servers_own_names() {
 }
 
 #[tokio::test]
+async fn the_filter_knows_the_shown_names_and_says_when_it_passes_nothing() {
+    let site = Site::new("");
+    site.set("tools", json!(["a.b", "c", "d"].map(tool)));
+    assert_eq!(offer(&runtime(built(site.stdio().exclude(["s__a-b", "s__d*"])))).await.0, ["s__c"]);
+    assert_has(&offer(&runtime(built(site.stdio().include(["e"])))).await.1, "passes none of its tools");
+}
+
+#[tokio::test]
+async fn a_tools_name_does_not_depend_on_its_place_in_the_list() {
+    let mut seen = Vec::new();
+    for names in [["a.b", "a b", "a_b"], ["a_b", "a b", "a.b"]] {
+        let site = Site::new("");
+        site.set("tools", json!(names.map(tool)));
+        let runtime = runtime(built(site.stdio()));
+        let mut reached = Vec::new();
+        for name in offer(&runtime).await.0 {
+            reached.push((call(&runtime, &name, json!({})).await.text, name));
+        }
+        seen.push(reached);
+    }
+    assert_eq!((seen[0].len(), &seen[0]), (3, &seen[1]));
+}
+
+#[tokio::test]
+async fn an_argument_that_claude_knows_by_another_name_arrives_under_its_own() {
+    let site = Site::new("");
+    let schema = json!({"type": "object", "properties": {"$top": {}}, "required": ["$top"]});
+    site.set("tools", json!([{"name": "mirror", "inputSchema": schema}]));
+    let runtime = runtime(built(site.stdio()));
+    for arguments in [json!({"_top": 3}), json!({"$top": 3})] {
+        assert_eq!(call(&runtime, "s__mirror", arguments).await.text, r#"{"$top":3}"#);
+    }
+}
+
+#[tokio::test]
+async fn a_text_that_is_cut_in_an_emoji_still_arrives() {
+    for (site, server) in Site::both("") {
+        site.set("tools", json!([tool("cut")]));
+        assert_eq!(call(&runtime(built(server)), "s__cut", json!({})).await.text, "Smile 😀, \\ud83d, \u{fffd}");
+    }
+}
+
+#[tokio::test]
 async fn every_kind_of_content_reaches_the_model() {
     let site = Site::new("");
     let runtime = runtime(built(site.stdio()));
@@ -109,6 +152,9 @@ async fn every_kind_of_content_reaches_the_model() {
         (json!({"content": [text("{ \"n\": 1 }")], "structuredContent": {"n": 1}}), "{ \"n\": 1 }"),
         (json!({"content": [text("Found one.")], "structuredContent": {"n": 1}}), "Found one.\n{\"n\":1}"),
         (json!({"content": [text("hello")], "structuredContent": {"result": "hello"}}), "hello"),
+        (json!({"content": [text("1"), text("b")], "structuredContent": {"result": [1, "b"]}}), "1\nb"),
+        (json!({"content": [text("a")], "structuredContent": {"content": [text("a")]}}), "a"),
+        (json!({"content": [text("Two.")], "structuredContent": {"result": [7, 8]}}), "Two.\n{\"result\":[7,8]}"),
         (json!({}), ""),
     ] {
         let result = call(&runtime, "s__echo", given).await;

@@ -101,6 +101,31 @@ fn every_provider_accepts_every_normalised_schema() {
 }
 
 #[test]
+fn a_tuple_of_an_older_draft_is_spelled_as_providers_take_it() {
+    let (number, text) = (json!({"type": "number"}), json!({"type": "string"}));
+    let places = json!([number, {"$ref": "#/properties/at/items/0"}]);
+    let schema = object(json!({"at": {"type": "array", "items": places, "additionalItems": text}}));
+    for model in ["openai/m", "anthropic/m", "other/m"] {
+        let expected = json!({"type": "array", "prefixItems": [number, number], "items": text});
+        assert_eq!(normalised(model, json!({}), &schema).0["properties"]["at"], expected, "{model}");
+    }
+}
+
+#[test]
+fn only_claude_is_shown_other_names_for_odd_arguments() {
+    let text = json!({"type": "string"});
+    let mut schema = object(json!({"$top": text, "ids[]": {"$ref": "#/properties/$top"}, "ids__": text, "a.b": text}));
+    schema["required"] = json!(["$top", "a.b"]);
+    assert_eq!(normalised("openai/m", json!({}), &schema).0, schema);
+    let shown = normalised("relay/claude-opus-5", json!({}), &schema).0;
+    let properties = shown["properties"].as_object().unwrap();
+    assert_eq!((properties.len(), &shown["required"]), (4, &json!(["_top", "a.b"])));
+    for (name, property) in properties {
+        assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) && *property == text, "{name}");
+    }
+}
+
+#[test]
 fn data_is_never_read_as_a_keyword() {
     let settings = json!({"type": "object", "properties": {}, "default": {"pattern": "*", "$ref": "#"}});
     let schema = object(json!({"format": {"type": "string", "format": "uri"}, "pattern": settings}));

@@ -2,6 +2,7 @@
 //! logging errors that quote a URL or an echoed key.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, HashMap},
     error::Error,
     sync::{
@@ -31,7 +32,7 @@ use rmcp::{
 use sse_stream::Sse;
 use url::Url;
 
-use super::signals::Signals;
+use super::{signals::Signals, surrogates};
 use crate::{
     config::Limits,
     vocabulary::{Scrubber, Secret},
@@ -42,6 +43,11 @@ const KEEP_ALIVE: Duration = Duration::from_secs(1);
 /// The least wait before an event stream is opened again, whatever the server asks for.
 const REOPEN_DELAY: Duration = Duration::from_millis(100);
 const REDIRECTS: usize = 3;
+
+tokio::task_local! {
+    /// The status of the request under way. `rmcp` drops it if the body is a JSON-RPC error.
+    static STATUS: Cell<StatusCode>;
+}
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
@@ -73,9 +79,10 @@ pub(super) async fn transport(
     scrubber: Scrubber,
     signals: Arc<Signals>,
 ) -> Result<StreamableHttpClientTransport<Client>, String> {
-    let (has_tls, proxy) = (url.scheme() == "https" || proxy.is_some(), proxy.cloned());
+    let (endpoint, proxy) = (url.clone(), proxy.cloned());
     // This reads the system's root certificates from disk.
-    let inner = tokio::task::spawn_blocking(move || client(has_tls, proxy)).await.map_err(|error| error.to_string())?;
+    let inner =
+        tokio::task::spawn_blocking(move || client(&endpoint, proxy)).await.map_err(|error| error.to_string())?;
     let inner =
         inner.map_err(|error| format!("no HTTP client could be set up: {}", root_cause(&error.without_url())))?;
     let header = |(name, value): (&String, &Secret)| {
@@ -97,20 +104,24 @@ pub(super) async fn transport(
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
-fn client(has_tls: bool, proxy: Option<Secret>) -> reqwest::Result<reqwest::Client> {
+fn client(url: &Url, proxy: Option<Secret>) -> reqwest::Result<reqwest::Client> {
     let within_origin = |redirect: redirect::Attempt<'_>| {
         let keeps_body = matches!(redirect.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
         let stays = redirect.previous().first().is_some_and(|first| first.origin() == redirect.url().origin());
         if keeps_body && stays && redirect.previous().len() <= REDIRECTS { redirect.follow() } else { redirect.stop() }
     };
+    let never_again = reqwest::retry::for_host(url.host_str().unwrap_or_default().to_owned()).classify_fn(|exchange| {
+        let _ = STATUS.try_with(|status| status.set(exchange.status().unwrap_or_default()));
+        exchange.success()
+    });
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("remount/", env!("CARGO_PKG_VERSION")))
-        .retry(reqwest::retry::never())
+        .retry(never_again)
         .redirect(redirect::Policy::custom(within_origin))
         .referer(false)
         .pool_idle_timeout(KEEP_ALIVE)
         .no_proxy();
-    if !has_tls {
+    if url.scheme() != "https" && proxy.is_none() {
         builder = builder.tls_certs_only([]);
     }
     if let Some(proxy) = proxy {
@@ -121,6 +132,11 @@ fn client(has_tls: bool, proxy: Option<Secret>) -> reqwest::Result<reqwest::Clie
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// Whether the status says that the request was turned away unread.
+fn is_refusal(status: StatusCode) -> bool {
+    status.is_client_error() && !matches!(status.as_u16(), 408 | 499)
 }
 
 impl Client {
@@ -136,9 +152,8 @@ impl Client {
             Http::SessionExpired => (false, "it answered HTTP 404: it has forgotten the session".into()),
             Http::HttpStatus(error) => (error.status != 429, format!("it answered HTTP {}", error.status)),
             Http::UnexpectedServerResponse(text) if text.starts_with("HTTP ") => {
-                let is_refusal =
-                    text.starts_with("HTTP 4") && !text.starts_with("HTTP 408") && !text.starts_with("HTTP 499");
-                (!is_refusal, format!("it answered {text}"))
+                let status = text.get(5..8).and_then(|status| status.parse().ok());
+                (!status.is_some_and(is_refusal), format!("it answered {text}"))
             }
             // The text quotes a cut piece of the body, and a secret that is cut in two is not found.
             Http::UnexpectedServerResponse(_) => (true, "its answer is no MCP message".into()),
@@ -158,7 +173,7 @@ impl Client {
             async move {
                 signals.pace.charge(event.iter().flat_map(|event| &event.data).map(String::len).sum());
                 signals.pace.wait().await;
-                event
+                event.map(|event| Sse { data: event.data.map(surrogates::mend), ..event })
             }
         };
         events.then(pace).boxed()
@@ -178,7 +193,13 @@ impl StreamableHttpClient for Client {
     ) -> Result<StreamableHttpPostResponse, HttpError> {
         let id = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
         let post = self.inner.post_message_with_response_limits(uri, message, session, token, headers, self.limits);
-        Ok(match post.await.map_err(|error| self.fault(error))? {
+        let (answer, status) = STATUS.scope(Cell::default(), async { (post.await, STATUS.with(Cell::get)) }).await;
+        Ok(match answer.map_err(|error| self.fault(error))? {
+            StreamableHttpPostResponse::Json(message, _) if !status.is_success() && !is_refusal(status) => {
+                let words = if let JsonRpcMessage::Error(error) = message { error.error.message } else { "".into() };
+                let text = format!("HTTP {status}: {words}");
+                return Err(self.fault(StreamableHttpError::UnexpectedServerResponse(text.into())));
+            }
             StreamableHttpPostResponse::Sse(events, session) => {
                 StreamableHttpPostResponse::Sse(self.paced(events), session)
             }

@@ -67,6 +67,10 @@ impl Listing {
         Ok(page.next_cursor.filter(|cursor| !cursor.is_empty()))
     }
 
+    pub(super) fn is_filtered_away(&self) -> bool {
+        self.listed > 0 && self.tools.is_empty() && self.faults.is_empty()
+    }
+
     fn add(&mut self, tool: Value, settings: &McpSettings) {
         let name = tool["name"].as_str().unwrap_or_default();
         if !settings.offers(name) {

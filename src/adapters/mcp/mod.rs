@@ -13,6 +13,7 @@ mod output;
 mod server;
 mod signals;
 mod stdio;
+mod surrogates;
 mod tools;
 mod transport;
 

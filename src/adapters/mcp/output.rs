@@ -48,15 +48,18 @@ pub(super) fn of(result: ServerResult) -> Option<ToolOutput> {
 
 /// Whether structured content only says again what the blocks say, as the protocol advises.
 fn repeats(data: &Value, blocks: &[Option<ContentBlock>]) -> bool {
-    // The official SDKs and servers put a plain result under one of these keys.
-    let is_wrapper = data
-        .as_object()
-        .is_some_and(|fields| fields.len() == 1 && (fields.contains_key("result") || fields.contains_key("content")));
-    blocks.iter().flatten().any(|block| match block {
-        _ if is_wrapper => true,
-        ContentBlock::Text(block) => serde_json::from_str::<Value>(&block.text).is_ok_and(|text| text == *data),
-        _ => false,
-    })
+    let says = |block: &ContentBlock, data: &Value| match block {
+        ContentBlock::Text(text) if *data == text.text => true,
+        ContentBlock::Text(text) if serde_json::from_str::<Value>(&text.text).is_ok_and(|text| text == *data) => true,
+        _ => serde_json::to_value(block).is_ok_and(|block| block == *data),
+    };
+    let blocks: Vec<_> = blocks.iter().flatten().collect();
+    // The official SDKs put a plain result under one key, and give each item of a list a block.
+    let only = data.as_object().filter(|fields| fields.len() == 1);
+    let wrapped = only.and_then(|fields| fields.get("result").or(fields.get("content")));
+    let items = wrapped.and_then(Value::as_array).filter(|items| !blocks.is_empty() && items.len() == blocks.len());
+    blocks.iter().any(|block| says(block, data) || wrapped.is_some_and(|data| says(block, data)))
+        || items.is_some_and(|items| items.iter().zip(&blocks).all(|(item, block)| says(block, item)))
 }
 
 enum Part {

@@ -28,6 +28,8 @@ pub(super) struct Signals {
     pub(super) cause: OnceLock<String>,
     pub(super) list_changed: Notify,
     pub(super) pace: Pace,
+    /// A message could not be read, so an answer that seems late may have been lost.
+    pub(super) has_garbled: AtomicBool,
     is_doubted: AtomicBool,
     doubted: Notify,
 }
@@ -39,6 +41,7 @@ impl Signals {
             cause: OnceLock::new(),
             list_changed: Notify::new(),
             pace: Pace { asked: AtomicUsize::new(0), due: Mutex::new(Instant::now()) },
+            has_garbled: AtomicBool::new(false),
             is_doubted: AtomicBool::new(false),
             doubted: Notify::new(),
         }

@@ -1,6 +1,11 @@
 //! A server as a supervised child, with a message on each line.
 
-use std::{convert::Infallible, future::ready, path::Path, sync::Arc};
+use std::{
+    convert::Infallible,
+    future::ready,
+    path::Path,
+    sync::{Arc, atomic::Ordering},
+};
 
 use rmcp::{
     RoleClient,
@@ -8,7 +13,7 @@ use rmcp::{
     transport::Transport,
 };
 
-use super::signals::Signals;
+use super::{signals::Signals, surrogates};
 use crate::{
     adapters::programs::process::{Output, Process, Program},
     config::{Env, Limits, McpAddress, McpSettings, PluginSettings},
@@ -64,9 +69,12 @@ impl Transport<RoleClient> for Stdio {
             let line = self.output.next_line().await;
             let line = line.inspect_err(|failure| drop(self.signals.cause.set(failure.detail().to_owned()))).ok()?;
             self.signals.pace.charge(line.len());
-            // Many servers print a banner or their log here too.
-            if let Ok(message) = serde_json::from_slice(&line) {
-                return Some(message);
+            let line = surrogates::mend(String::from_utf8_lossy(&line).into_owned());
+            match serde_json::from_str(&line) {
+                Ok(message) => return Some(message),
+                Err(_) if line.contains(r#""jsonrpc""#) => self.signals.has_garbled.store(true, Ordering::Relaxed),
+                // Many servers print a banner or their log here too.
+                Err(_) => {}
             }
         }
     }

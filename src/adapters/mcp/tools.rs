@@ -1,6 +1,9 @@
 //! A server's tools, as the runtime calls them.
 
-use std::{collections::HashSet, pin::pin, sync::Arc};
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+};
 
 use async_trait::async_trait;
 use rmcp::model::{CallToolRequestParams, ProgressNotificationParam, ServerResult};
@@ -25,21 +28,26 @@ const PROGRESS_BUFFER: usize = 64;
 /// Compiles every schema, so it may take a while.
 pub(super) fn of(listing: &Listing, keeper: &Arc<Keeper>) -> ToolSet {
     let settings = &keeper.recipe().settings;
-    let mut taken: HashSet<_> = listing.tools.iter().map(|tool| tool.name.clone()).collect();
+    let safe_names: Vec<_> = listing.tools.iter().map(|tool| safe_tool_name(&tool.name)).collect();
     let mut set = ToolSet::new();
+    if listing.is_filtered_away() {
+        set = set.warning(format!("the filter of the MCP server {:?} passes none of its tools", settings.name));
+    }
     for fault in &listing.faults {
         set = set.warning(format!("a tool of the MCP server {:?} is left out: {fault}", settings.name));
     }
-    for tool in &listing.tools {
+    for (tool, safe) in listing.tools.iter().zip(&safe_names) {
         let description = tool.description.as_ref().or(tool.title.as_ref()).unwrap_or(&tool.name);
         let hints = tool.annotations.filter(|_| settings.is_trusted).unwrap_or_default();
         let mut spec = ToolSpec::new(&format!("{}{}", settings.prefix, tool.name), description, tool.schema());
-        // Patterns in OpenClaw's files have this spelling. Where it is taken or too long, the set finds another.
-        let safe = safe_tool_name(&tool.name);
+        // Patterns in OpenClaw's files have this spelling.
         let shown = format!("{}{safe}", settings.prefix);
-        if shown.len() <= LONGEST_NAME && taken.insert(safe) {
-            set = set.warning(format!("the tool {:?} is shown to models as {shown}", spec.name()));
-            spec = spec.shown_as(&shown);
+        if *safe != tool.name {
+            // A shared name must not go by the list's order, or an approved call could reach another tool.
+            let is_usable = shown.len() <= LONGEST_NAME && safe_names.iter().filter(|it| *it == safe).count() == 1;
+            let renamed = if is_usable { Some(spec.clone().shown_as(&shown)) } else { spec.renamed(true) };
+            spec = renamed.unwrap_or(spec);
+            set = set.warning(format!("the tool {:?} is shown to models as {}", spec.own_name(), spec.name()));
         }
         let spec = match (hints.read_only_hint, hints.idempotent_hint) {
             (Some(true), _) => spec.read_only(),
@@ -106,7 +114,9 @@ impl Remote {
         }
         answer.unwrap_or_else(|_| {
             connection.signals.doubt();
-            Err(Miss::Lost(format!("it did not answer within {} ms (requestTimeoutMs)", limit.as_millis())))
+            let has_garbled = connection.signals.has_garbled.swap(false, Ordering::Relaxed);
+            let hint = if has_garbled { ", but sent a message that is not valid JSON-RPC" } else { "" };
+            Err(Miss::Lost(format!("it did not answer within {} ms (requestTimeoutMs){hint}", limit.as_millis())))
         })
     }
 }

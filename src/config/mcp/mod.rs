@@ -1,5 +1,6 @@
 //! How to run an MCP server, from the section `mcp` or from code.
 
+mod secrets;
 mod section;
 mod settings;
 

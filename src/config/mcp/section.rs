@@ -3,7 +3,10 @@
 
 use std::{collections::HashSet, mem, path::PathBuf, time::Duration};
 
-use super::settings::{McpDraft, McpSettings, prefix};
+use super::{
+    secrets::is_secret,
+    settings::{McpDraft, McpSettings, prefix},
+};
 use crate::{
     config::{
         ConfigError,
@@ -12,13 +15,19 @@ use crate::{
         raw::{self, Aside, SecretInput, TextOr},
         reader,
         report::child,
-        secret_names::looks_secret,
     },
     vocabulary::Secret,
 };
 
 impl Loading {
-    pub(in crate::config) fn mcp_servers(&mut self, section: Option<Aside>) -> Vec<McpSettings> {
+    pub(in crate::config) fn mcp_servers(
+        &mut self,
+        section: Option<Aside>,
+        foreign: Option<Aside>,
+    ) -> Vec<McpSettings> {
+        if section.is_none() && foreign.is_some() {
+            self.findings.warn("mcpServers", "remount does not read these servers", "write them under `mcp.servers`");
+        }
         let Some(section) = section.map(|section| self.take_aside(section)) else { return Vec::new() };
         let section: raw::Mcp = reader::read(section, "mcp", self).unwrap_or_else(|error| {
             self.findings.warn(error.path().unwrap_or("mcp"), error.cause(), "no MCP server is used");
@@ -100,7 +109,7 @@ impl Loading {
             request_timeout: limit(entry.request_timeout_ms, entry.timeout),
             connection_timeout: limit(entry.connection_timeout_ms, entry.connect_timeout),
             include: entry.tool_filter.include,
-            exclude: entry.tool_filter.exclude,
+            exclude: [entry.tool_filter.exclude, entry.disabled_tools].concat(),
             is_trusted: entry.trusted == Some(true),
             parallel: entry.supports_parallel_tool_calls,
             ..draft
@@ -113,9 +122,9 @@ impl Loading {
         let value = self.resolve(input, path)?.map_err(|lack| {
             ConfigError::new(lack.strip_prefix(path).unwrap_or(&lack).trim_start_matches([':', ' '])).at(path)
         })?;
-        let variables = value.variables.iter().filter(|name| looks_secret(name));
-        secrets.extend(variables.filter_map(|name| self.env.get(name)).map(Into::into));
-        secrets.extend(value.is_from_file.then(|| value.text.as_str().into()));
+        let variables = value.variables.iter().filter_map(|name| self.env.get(name).filter(|it| is_secret(name, it)));
+        secrets.extend(variables.map(Into::into));
+        secrets.extend(matches!(input, TextOr::Object(_)).then(|| value.text.as_str().into()));
         Ok(value.text)
     }
 }

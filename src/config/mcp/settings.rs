@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use url::{Host, Url};
 
+use super::secrets::{remember_in, remember_in_args};
 use crate::{
     config::{
         ConfigError, Env,
@@ -11,7 +12,6 @@ use crate::{
         known_secrets::KnownSecrets,
         providers::header_name,
         report::child,
-        secret_names::{embeds_secret, looks_secret},
         secrets::fits_header,
         settings::timer,
         tool_policy::glob_matches,
@@ -69,9 +69,14 @@ pub(crate) enum McpAddress {
 }
 
 impl McpSettings {
-    /// Whether the filter passes the tool that the server calls `name`.
+    /// Whether the filter passes the tool that the server calls `name`. It also knows the name that models see.
     pub(crate) fn offers(&self, name: &str) -> bool {
-        let matches = |pattern: &String| pattern.trim() == name || glob_matches(pattern.trim(), name).is_some();
+        let shown = format!("{}{}", self.prefix, safe_tool_name(name));
+        let matches = |pattern: &String| {
+            let pattern = pattern.trim();
+            let name = if pattern.starts_with(&self.prefix) && !name.starts_with(&self.prefix) { &shown } else { name };
+            pattern == name || glob_matches(pattern, name).is_some()
+        };
         (self.include.is_empty() || self.include.iter().any(matches)) && !self.exclude.iter().any(matches)
     }
 }
@@ -130,17 +135,8 @@ fn check_launch(
     if env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
         return Err(ConfigError::new("a variable's name cannot be empty or hold `=`").at(&child(path, "env")));
     }
-    env.iter().for_each(|(name, value)| remember_if_secret(name, value.expose(), secrets));
-    let mut flag = "";
-    for arg in args {
-        match arg.split_once('=').filter(|_| arg.starts_with('-')) {
-            Some((flag, value)) => remember_if_secret(flag, value, secrets),
-            None if !arg.starts_with('-') => remember_if_secret(flag, arg, secrets),
-            None => {}
-        }
-        // What follows a switch such as `--no-auth` is not its value.
-        flag = if arg.starts_with('-') && !arg.starts_with("--no-") && !arg.contains('=') { arg } else { "" };
-    }
+    env.iter().for_each(|(name, value)| remember_in(name, value.expose(), secrets));
+    remember_in_args(args, secrets);
     Ok(())
 }
 
@@ -165,7 +161,7 @@ fn endpoint(
         if !fits_header(value) {
             return Err(ConfigError::new("a header cannot hold a line break or a control character").at(&path));
         }
-        remember_if_secret(&name, value, secrets);
+        remember_in(&name, value, secrets);
         if !OWN_HEADERS.contains(&name.as_str()) {
             headers.insert(name, value.into());
         }
@@ -184,18 +180,4 @@ fn endpoint(
         }
     }
     Ok(McpAddress::Http { url, headers, proxy })
-}
-
-fn remember_if_secret(name: &str, value: &str, secrets: &mut KnownSecrets) {
-    if !looks_secret(name) && !embeds_secret(value) {
-        return;
-    }
-    secrets.remember(value);
-    // A server may echo only the password of a database's URL, or the token among some headers.
-    if let Ok(url) = Url::parse(value) {
-        base_url::remember_login(&url, secrets);
-    }
-    for rest in value.split("Bearer ").skip(1) {
-        secrets.remember(rest.split(['"', '\'', ' ', ',']).next().unwrap_or_default());
-    }
 }

@@ -110,8 +110,10 @@ pub(crate) enum CallIds {
 /// Whose limits on tool schemas apply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SchemaFamily {
-    /// Takes any schema whose root is a plain object, as Anthropic does.
+    /// Takes any schema whose root is a plain object.
     Plain,
+    /// The same, but for the names of arguments.
+    Anthropic,
     OpenAi,
     Gemini,
     /// From Gemini 3 on: it also takes `anyOf`, bounds, `pattern` and `format`.
@@ -224,6 +226,7 @@ impl Quirks {
                 _ if moonshot => SchemaFamily::Moonshot,
                 _ if xai => SchemaFamily::Xai,
                 _ if openai => SchemaFamily::OpenAi,
+                _ if anthropic => SchemaFamily::Anthropic,
                 _ => SchemaFamily::Plain,
             },
             file_types: (chat || messages || api.as_str().ends_with("-responses"))

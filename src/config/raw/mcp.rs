@@ -57,6 +57,8 @@ objects! {
         /// The same, in seconds.
         connect_timeout: Option<f64>,
         tool_filter: McpToolFilter,
+        /// The same as `toolFilter.exclude`.
+        disabled_tools: Vec<String>,
         /// Whether the server's read-only and idempotent hints are believed. Default false.
         trusted: Option<bool>,
         /// Whether its calls of one step may run beside each other.
@@ -75,7 +77,7 @@ objects! {
         client_cert: Option<Template>,
     }
 
-    /// The server's own names for its tools, or `*` patterns.
+    /// Names of tools, with or without the server's, or `*` patterns.
     struct McpToolFilter {
         /// If not empty, the only tools to offer.
         include: Vec<String>,

@@ -109,6 +109,10 @@ objects! {
         #[cfg(feature = "mcp")]
         #[cfg_attr(feature = "cli", schemars(with = "Option<Mcp>"))]
         mcp: Option<Aside>,
+        /// Where other clients keep their servers. It only draws a warning.
+        #[cfg(feature = "mcp")]
+        #[cfg_attr(feature = "cli", schemars(skip))]
+        mcp_servers: Option<Aside>,
         failover: Failover,
         secrets: Secrets,
         /// Variables, here or under `vars`, that fill gaps in the environment.

@@ -16,7 +16,7 @@ const FROM_GEMINI_3: [&str; 11] = [
 impl SchemaFamily {
     pub(super) fn refuses(self, keyword: &str) -> bool {
         match self {
-            Self::Plain | Self::OpenAi => false,
+            Self::Plain | Self::Anthropic | Self::OpenAi => false,
             // Gemini refuses every field that it does not know.
             Self::Gemini => !matches!(
                 keyword,
@@ -62,7 +62,7 @@ impl SchemaFamily {
                     }
                 }
             }
-            Self::Plain | Self::GeminiJson | Self::DeepSeek | Self::Xai => {}
+            Self::Plain | Self::Anthropic | Self::GeminiJson | Self::DeepSeek | Self::Xai => {}
         }
     }
 }
@@ -83,8 +83,7 @@ fn complete(schema: &mut Schema) {
 
 /// Gives all of a tuple's places one schema.
 fn flatten_tuple(schema: &mut Schema) {
-    let tuple = schema.get("prefixItems").or(schema.get("items")).filter(|items| items.is_array()).cloned();
-    if let Some(tuple) = tuple {
+    if let Some(tuple) = schema.get("prefixItems").filter(|items| items.is_array()).cloned() {
         schema.insert("items".into(), json!({ "anyOf": tuple }));
     }
 }

@@ -18,7 +18,12 @@ impl Validator {
         let invalid = |error: ValidationError<'_>| format!("its schema is invalid: {}", located(&error, "it"));
         let options = jsonschema::options();
         let options = if checks_formats { options.should_validate_formats(true) } else { options };
-        options.build(schema).map(Self).map_err(invalid)
+        // Many generators write draft 7 without saying so, and its tuples are invalid in later drafts.
+        let as_draft_7 = |error| match schema.get("$schema") {
+            None => options.clone().with_draft(jsonschema::Draft::Draft7).build(schema).map_err(|_| error),
+            Some(_) => Err(error),
+        };
+        options.build(schema).or_else(as_draft_7).map(Self).map_err(invalid)
     }
 
     /// `Err` names the first few faults and their places, without quoting the value. `whole` is what to call it.

@@ -183,7 +183,13 @@ impl Admitter<'_> {
         let has_tool = |name: &str| request.tools.get(name).is_some();
         let mut approved = record.approvals.iter().filter(|it| it.answer == Some(Answer::Approved));
         let lack = match approved.find(|it| record.held.contains(&it.call) && !has_tool(&it.pending.name)) {
-            Some(approval) => format!("its approved call needs the tool {}, which is not here", approval.pending.name),
+            Some(approval) => {
+                let causes: String = request.tools.warnings().iter().map(|warning| format!("; {warning}")).collect();
+                let tool = &approval.pending.name;
+                format!(
+                    "its approved call needs the tool {tool}, which is not here{causes}. Resume it again once it is"
+                )
+            }
             // Without it, guards and the credential source would take the turn for nobody's.
             None if stored.had_context && !request.has_context() => {
                 "its request had a context, which must be given again: see `RuntimeBuilder::on_resume`".into()
