@@ -6,5 +6,6 @@ mod doctor;
 mod inspect;
 mod rig;
 mod run;
+mod tls;
 mod tools;
 mod turns;

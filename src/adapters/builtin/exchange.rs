@@ -9,7 +9,7 @@ use super::{
     binary::BinaryFramer,
     framing::{Framer, Piece},
     http::{self, Clients},
-    json,
+    json, lost,
     protocol::Framing,
     response::Response,
 };
@@ -140,7 +140,7 @@ impl Reply<'_> {
         let cut = |detail: &str| Failure::new(Reason::StreamCut, detail).relayed();
         Err(match broken {
             Some(error) => {
-                cut(&format!("the connection broke during the reply: {}", http::cause(&*error))).with_source(error)
+                cut(&format!("the connection broke during the reply: {}", lost::cause(&*error))).with_source(error)
             }
             None => cut("the reply ended with neither a finish reason nor an end marker"),
         })

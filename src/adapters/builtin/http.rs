@@ -1,19 +1,22 @@
-//! Connections, URLs and headers. With `lost`, `response` and `sign_in`, this is all that knows of reqwest.
+//! One request over HTTP: its URL, headers and signature, and what a refusal means.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use parking_lot::RwLock;
-use reqwest::{
-    Client, Proxy, StatusCode, Url,
+use hyper::{
+    Method, Request, StatusCode, Uri,
+    body::Incoming,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
-    redirect,
+    http::uri::InvalidUri,
 };
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use url::Url;
 
 #[cfg(any(feature = "aws", feature = "gcp"))]
 use super::sign_in::{Sender, Sessions};
 use super::{
     HttpClient, HttpRequest, RequestSigner, WireRequest, body,
+    client::{Pools, Transport},
     lost::{self, Lost},
     response::Response,
 };
@@ -26,34 +29,20 @@ use crate::{
 
 /// The status says most of what an error has to say, so its body is not awaited for long.
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(1);
-/// Hosts can bring routes with each request, so the cache starts again at this size.
-const CACHED: usize = 256;
 const REDIRECTS: usize = 3;
-const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
+const NOT_IN_URLS: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'`').add(b'{').add(b'}').add(b'\\');
 /// Text seldom has more bytes to a token than this, in any script.
 const MOST_BYTES_PER_TOKEN: usize = 5;
 
-/// Pooled clients, made when first needed.
+/// What requests are sent with.
 #[derive(Default)]
 pub(super) struct Clients {
-    cache: RwLock<Vec<(Transport, Client)>>,
-    /// Each joined URL, after its base and path. Parsing one takes longer than finding it.
-    urls: RwLock<Vec<(String, String, Arc<Url>)>>,
-    /// Turns that start together wait for one client instead of each building its own.
-    building: tokio::sync::Mutex<()>,
+    pub(super) pools: Pools,
     /// The host's own client, which replaces these.
     pub(super) hosts: Option<Arc<dyn HttpClient>>,
     #[cfg(any(feature = "aws", feature = "gcp"))]
     sessions: Sessions,
-}
-
-/// The settings that a client fixes when it is built.
-#[derive(Clone, PartialEq, Eq)]
-struct Transport {
-    tls: bool,
-    pooled: bool,
-    proxy: Option<Secret>,
-    connect: Duration,
 }
 
 impl Clients {
@@ -63,12 +52,12 @@ impl Clients {
         let base =
             route.base_url().ok_or_else(|| Failure::new(Reason::HarnessUnsupported, no_base_url(route.api())))?;
         let unparsed = |error| unreachable(format!("the baseUrl is not a URL: {error}"));
-        let url = self.url(base, &request.path).map_err(unparsed)?;
+        let url = join(base, &request.path).map_err(unparsed)?;
         let key = attempt.credential().await?;
         let usual = || headers(attempt.plan(), key.as_ref().filter(|_| request.signer.is_none()), &request);
         let is_signed = request.signer.is_some() || key.is_none() && route.sign_in.is_some();
         let response = if is_signed || self.hosts.is_some() {
-            let whole = HttpRequest::from_parts("POST", url.as_str(), &usual()?, request.body.clone());
+            let whole = HttpRequest::from_parts("POST", &url.to_string(), &usual()?, request.body.clone());
             Box::pin(self.send_whole(attempt, &url, whole, key.as_ref(), request.signer.as_deref())).await?
         } else {
             self.post(route, &url, usual, &request.body).await?
@@ -76,7 +65,7 @@ impl Clients {
         if (200..300).contains(&response.status()) {
             return Ok(response);
         }
-        let failure = Box::pin(rejection(attempt, response)).await;
+        let failure = Box::pin(rejection(attempt, &url, response)).await;
         #[cfg(any(feature = "aws", feature = "gcp"))]
         if let Some(sign_in) = route.sign_in.as_ref().filter(|_| key.is_none() && failure.reason == Reason::Auth) {
             self.sessions.forget(sign_in);
@@ -88,7 +77,7 @@ impl Clients {
     async fn send_whole(
         &self,
         attempt: &Attempt,
-        url: &Url,
+        url: &Uri,
         mut request: HttpRequest,
         key: Option<&Secret>,
         signer: Option<&dyn RequestSigner>,
@@ -118,7 +107,7 @@ impl Clients {
         let mut session = self.sessions.find(sign_in, route.proxy());
         if session.is_none() {
             let connect = route.timeouts().connect;
-            let client = |tls, proxy| self.client(Transport { tls, pooled: true, proxy, connect });
+            let client = |tls, proxy| self.pools.client(Transport { tls, pooled: true, proxy, connect });
             let sender = match &self.hosts {
                 Some(client) => Sender::Hosts(client.clone()),
                 None => Sender::Own {
@@ -137,128 +126,71 @@ impl Clients {
     async fn post(
         &self,
         route: &Route,
-        url: &Url,
+        url: &Uri,
         headers: impl Fn() -> Result<HeaderMap, Failure>,
         body: &Bytes,
     ) -> Result<Response, Failure> {
-        let transport = Transport::of(route, url);
-        let post = |client: Client| {
-            Ok::<_, Failure>(lost::send(client.post(url.clone()).headers(headers()?).body(body.clone())))
-        };
-        let sent = match post(self.client(transport.clone()).await?)?.await {
-            Err(lost) if lost.met_stale_connection() => {
-                // The pool's other connections may have gone stale with this one.
-                let fresh = Box::pin(self.client(Transport { pooled: false, ..transport })).await?;
-                Box::pin(post(fresh)?).await
+        let (transport, mut target, mut redirects) = (Transport::of(route, url), url.clone(), 0..REDIRECTS);
+        loop {
+            let request = || {
+                let mut request = Request::new(body.clone());
+                (*request.method_mut(), *request.uri_mut()) = (Method::POST, target.clone());
+                *request.headers_mut() = headers()?;
+                Ok::<_, Failure>(request)
+            };
+            let sent = match self.pools.client(transport.clone()).await?.send(request()?).await {
+                Err(lost) if lost.met_stale_connection() => {
+                    // The pool's other connections may have gone stale with this one.
+                    let fresh = Box::pin(self.pools.client(Transport { pooled: false, ..transport.clone() })).await?;
+                    fresh.send(request()?).await
+                }
+                sent => sent,
+            };
+            let response = sent.map_err(|lost| unanswered(route, url, lost))?;
+            match safe_redirect(&target, &response).filter(|_| redirects.next().is_some()) {
+                Some(next) => target = next,
+                None => return Ok(Response::own(response)),
             }
-            sent => sent,
-        };
-        sent.map(Response::own).map_err(|lost| unanswered(route, lost))
-    }
-
-    pub(super) fn clear(&self) {
-        self.cache.write().clear();
-        self.urls.write().clear();
-    }
-
-    fn url(&self, base: &str, path: &str) -> Result<Arc<Url>, url::ParseError> {
-        if let Some((.., url)) = self.urls.read().iter().find(|known| known.0 == base && known.1 == path) {
-            return Ok(url.clone());
         }
-        let url = Arc::new(join(base, path)?);
-        remember(&self.urls, (base.into(), path.into(), url.clone()));
-        Ok(url)
-    }
-
-    async fn client(&self, transport: Transport) -> Result<Client, Failure> {
-        let cached = || self.cache.read().iter().find(|known| known.0 == transport).map(|known| known.1.clone());
-        if let Some(client) = cached() {
-            return Ok(client);
-        }
-        let _building = self.building.lock().await;
-        if let Some(client) = cached() {
-            return Ok(client);
-        }
-        let built = if transport.tls {
-            // This reads the system's root certificates from disk.
-            let transport = transport.clone();
-            tokio::task::spawn_blocking(move || transport.build()).await.unwrap_or_else(|error| Err(error.to_string()))
-        } else {
-            transport.build()
-        };
-        let client =
-            built.map_err(|cause| unreachable(format!("no HTTP client could be set up: {cause}")).caused_by_host())?;
-        remember(&self.cache, (transport, client.clone()));
-        Ok(client)
     }
 }
 
-fn remember<T>(cache: &RwLock<Vec<T>>, entry: T) {
-    let mut entries = cache.write();
-    if entries.len() >= CACHED {
-        entries.clear();
-    }
-    entries.push(entry);
+/// Only a redirect that keeps the request whole, and the key at the server that it is for, is followed.
+fn safe_redirect(from: &Uri, response: &hyper::Response<Incoming>) -> Option<Uri> {
+    let keeps_body = matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    let to = keeps_body.then(|| location(from, response))??;
+    let is_within = to.origin().ascii_serialization() == origin(from);
+    format!("{}{}", origin(from), &to[url::Position::BeforePath..url::Position::AfterQuery])
+        .parse()
+        .ok()
+        .filter(|_| is_within)
 }
 
-impl Transport {
-    fn of(route: &Route, url: &Url) -> Self {
-        let proxy = route.proxy().cloned();
-        let tls = url.scheme() == "https" || proxy.as_ref().is_some_and(|proxy| !proxy.expose().starts_with("http:"));
-        Self { tls, pooled: true, proxy, connect: route.timeouts().connect }
-    }
-
-    fn build(&self) -> Result<Client, String> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("remount/", env!("CARGO_PKG_VERSION")))
-            .retry(reqwest::retry::never())
-            .redirect(redirect::Policy::custom(follow_within_origin))
-            .referer(false)
-            .connect_timeout(self.connect)
-            .no_proxy();
-        if !self.pooled {
-            builder = builder.pool_max_idle_per_host(0);
-        }
-        if !self.tls {
-            builder = builder.tls_certs_only([]);
-        }
-        if let Some(proxy) = &self.proxy {
-            // reqwest would pass over a proxy of another kind, and connect directly.
-            if !Url::parse(proxy.expose()).is_ok_and(|url| PROXY_SCHEMES.contains(&url.scheme())) {
-                return Err("the proxy's URL must start with http://, https://, socks5:// or socks5h://".into());
-            }
-            builder = builder.proxy(Proxy::all(proxy.expose()).map_err(|_| "the proxy is not a URL")?);
-        }
-        lost::watch_connections(builder).build().map_err(|error| cause(&error.without_url()))
-    }
+fn location(from: &Uri, response: &hyper::Response<Incoming>) -> Option<Url> {
+    Url::parse(&from.to_string()).ok()?.join(str::from_utf8(response.headers().get(LOCATION)?.as_bytes()).ok()?).ok()
 }
 
-/// Follows only redirects that keep the request whole and the key at the server that it is for.
-fn follow_within_origin(redirect: redirect::Attempt<'_>) -> redirect::Action {
-    let keeps_body = matches!(redirect.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
-    let same_origin = redirect.previous().first().is_some_and(|first| first.origin() == redirect.url().origin());
-    if keeps_body && same_origin && redirect.previous().len() <= REDIRECTS {
-        redirect.follow()
-    } else {
-        redirect.stop()
-    }
+fn origin(url: &Uri) -> String {
+    format!("{}://{}", url.scheme_str().unwrap_or_default(), url.authority().map_or("", |server| server.as_str()))
 }
 
 /// Puts `path` under `base`, keeping both queries. A `base` may end in the whole path, or in its `/v1`.
-fn join(base: &str, path: &str) -> Result<Url, url::ParseError> {
-    let mut url = Url::parse(base)?;
-    let (path, query) = path.split_once('?').unwrap_or((path, ""));
-    let path = format!("/{}", path.trim_start_matches('/'));
-    let prefix = url.path().trim_end_matches('/');
+fn join(base: &str, path: &str) -> Result<Uri, InvalidUri> {
+    let (base, own_query) = base.split_once('?').unwrap_or((base, ""));
+    let (origin, prefix) = base.split_at(base.match_indices('/').nth(2).map_or(base.len(), |(at, _)| at));
+    let (path, query) = path.trim_start_matches('/').split_once('?').unwrap_or((path.trim_start_matches('/'), ""));
+    let prefix = prefix.trim_end_matches('/');
     let is_version =
         |word: &&str| word.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-    let before_version = || prefix.strip_suffix(path.split('/').nth(1).filter(is_version)?)?.strip_suffix('/');
-    let prefix = prefix.strip_suffix(&*path).or_else(before_version).unwrap_or(prefix);
-    url.set_path(&format!("{prefix}{path}"));
-    if !query.is_empty() {
-        url.set_query(Some(&url.query().map_or(query.into(), |own| format!("{own}&{query}"))));
+    let before = |end: &str| prefix.strip_suffix(end)?.strip_suffix('/');
+    let prefix = before(path).or_else(|| before(path.split('/').next().filter(is_version)?)).unwrap_or(prefix);
+    let mut url = String::with_capacity(base.len() + own_query.len() + path.len() + query.len() + 3);
+    url.extend([origin, prefix, "/"].into_iter().chain(utf8_percent_encode(path, NOT_IN_URLS)));
+    for (mark, query) in ['?', '&'].into_iter().zip([own_query, query].into_iter().filter(|it| !it.is_empty())) {
+        url.push(mark);
+        url.extend(utf8_percent_encode(query, NOT_IN_URLS));
     }
-    Ok(url)
+    url.try_into()
 }
 
 fn headers(plan: &RuntimePlan, key: Option<&Secret>, request: &WireRequest) -> Result<HeaderMap, Failure> {
@@ -300,7 +232,7 @@ fn invalid_header(name: &str) -> Failure {
 }
 
 /// Reads a response whose status is not a success.
-async fn rejection(attempt: &Attempt, mut response: Response) -> Failure {
+async fn rejection(attempt: &Attempt, url: &Uri, mut response: Response) -> Failure {
     let _hold = attempt.hold();
     let limit = attempt.plan().policy().limits().error_body_bytes;
     let mut body = Vec::new();
@@ -316,7 +248,7 @@ async fn rejection(attempt: &Attempt, mut response: Response) -> Failure {
     let status = response.status();
     if let Response::Own(own) = &response
         && own.status().is_redirection()
-        && let Some(location) = own.headers().get(LOCATION).and_then(|to| own.url().join(to.to_str().ok()?).ok())
+        && let Some(location) = location(url, own)
     {
         let origin = location.origin().ascii_serialization();
         failure.detail = format!("a {status} redirect to {origin} was not followed: check the baseUrl");
@@ -339,29 +271,21 @@ fn fewest_prompt_tokens(attempt: &Attempt) -> u64 {
 }
 
 /// Why a request got no response. It names the origin alone, as the rest of a URL may hold a secret.
-fn unanswered(route: &Route, lost: Lost) -> Failure {
-    let (is_the_hosts, error) = (lost.is_the_hosts_trouble(), lost.error);
-    let origin = error.url().map_or("the provider".into(), |url| url.origin().ascii_serialization());
-    let server = if route.proxy().is_some() { format!("{origin} through the proxy") } else { origin };
-    let error = error.without_url();
-    let failure = if error.is_connect() && error.is_timeout() {
-        unreachable(format!("no connection to {server} within {} ms", millis(route.timeouts().connect)))
-    } else if error.is_connect() || error.is_builder() {
-        unreachable(format!("no connection to {server}: {}", cause(&error)))
-    } else {
-        Failure::new(Reason::StreamCut, format!("no response from {server}: {}", cause(&error))).relayed()
+fn unanswered(route: &Route, url: &Uri, lost: Lost) -> Failure {
+    let server = format!("{}{}", origin(url), if route.proxy().is_some() { " through the proxy" } else { "" });
+    let cause = lost::cause(&lost.error);
+    let failure = match lost.error.is_connect() {
+        true if lost.timed_out() => {
+            unreachable(format!("no connection to {server} within {} ms", millis(route.timeouts().connect)))
+        }
+        true => unreachable(format!("no connection to {server}: {cause}")),
+        false => Failure::new(Reason::StreamCut, format!("no response from {server}: {cause}")).relayed(),
     };
-    let failure = failure.with_source(error);
-    if is_the_hosts { failure.caused_by_host() } else { failure }
+    if lost.is_the_hosts_trouble() { failure.caused_by_host() } else { failure }.with_source(lost.error)
 }
 
 fn unreachable(detail: String) -> Failure {
     Failure::new(Reason::ConnectFail, detail).relayed()
-}
-
-/// The innermost cause, which is the one that says what happened.
-pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }
 
 pub(super) fn no_base_url(api: &Api) -> String {

@@ -2,12 +2,11 @@
 
 use std::{cell::Cell, error::Error, io, net::SocketAddr};
 
+use hyper::{Response, body::Incoming};
 use hyper_util::client::legacy::{
-    self,
-    connect::{Connected, Connection, HttpInfo},
+    self, ResponseFuture,
+    connect::{Connected, HttpInfo},
 };
-use reqwest::{ClientBuilder, RequestBuilder, Response};
-use tower::util::MapResponseLayer;
 
 /// The system's errors for no descriptors and no buffers.
 #[cfg(unix)]
@@ -23,19 +22,14 @@ tokio::task_local! {
 
 /// A request that got no response.
 pub(super) struct Lost {
-    pub(super) error: reqwest::Error,
+    pub(super) error: legacy::Error,
     opened: Option<SocketAddr>,
 }
 
-/// Makes a client tell [`send`] of each connection that it opens.
-pub(super) fn watch_connections(builder: ClientBuilder) -> ClientBuilder {
-    builder.connector_layer(MapResponseLayer::new(note_opened))
-}
-
-fn note_opened<C: Connection>(connection: C) -> C {
+/// Tells [`watch`] of a connection that has just opened.
+pub(super) fn note_opened(connection: &Connected) {
     // One that opens after its request has taken another goes to the pool, from a task of its own.
-    let _ = OPENED.try_with(|opened| opened.set(local_end(&connection.connected())));
-    connection
+    let _ = OPENED.try_with(|opened| opened.set(local_end(connection)));
 }
 
 fn local_end(connection: &Connected) -> Option<SocketAddr> {
@@ -44,8 +38,8 @@ fn local_end(connection: &Connected) -> Option<SocketAddr> {
     extras.get().map(HttpInfo::local_addr)
 }
 
-pub(super) async fn send(request: RequestBuilder) -> Result<Response, Lost> {
-    let send = async { request.send().await.map_err(|error| Lost { error, opened: OPENED.with(Cell::get) }) };
+pub(super) async fn watch(request: ResponseFuture) -> Result<Response<Incoming>, Lost> {
+    let send = async { request.await.map_err(|error| Lost { error, opened: OPENED.with(Cell::get) }) };
     OPENED.scope(Cell::new(None), send).await
 }
 
@@ -60,9 +54,13 @@ impl Lost {
                 _ => return false,
             }
         }
-        let used = self.cause::<legacy::Error>().and_then(legacy::Error::connect_info);
+        let used = self.error.connect_info();
         let was_pooled = used.is_some_and(|used| self.opened.is_none() || self.opened != local_end(used));
         was_pooled && !self.cause::<hyper::Error>().is_some_and(hyper::Error::is_parse)
+    }
+
+    pub(super) fn timed_out(&self) -> bool {
+        self.cause::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::TimedOut)
     }
 
     /// Whether this machine is out of descriptors, buffers, memory or ports.
@@ -81,18 +79,28 @@ impl Lost {
 }
 
 /// The error and those behind it, outermost first.
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    std::iter::successors(Some(error as &(dyn Error + 'static)), |&error| error.source())
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// The innermost cause, which is the one that says what happened.
+pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().map(ToString::to_string).unwrap_or_default()
 }
 
 /// The harness speaks HTTP/2 only over TLS that the system trusts, so these tests bring a client of their own.
 #[cfg(test)]
 mod tests {
     use h2::Reason;
+    use hyper_util::{
+        client::legacy::connect::{Connection, HttpConnector},
+        rt::TokioExecutor,
+    };
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpListener,
     };
+    use tower::ServiceExt;
 
     use super::*;
 
@@ -149,12 +157,16 @@ mod tests {
                 let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
                 let url = format!("http://{}", listener.local_addr().unwrap());
                 tokio::spawn(serve(listener, answered, ending));
-                let builder = reqwest::Client::builder().http2_prior_knowledge().retry(reqwest::retry::never());
-                let client = watch_connections(builder.no_proxy().tls_certs_only([])).build().unwrap();
+                let connector = HttpConnector::new().map_response(|stream| {
+                    note_opened(&stream.connected());
+                    stream
+                });
+                let client =
+                    legacy::Client::builder(TokioExecutor::new()).http2_only(true).build::<_, String>(connector);
                 for _ in 0..answered {
-                    assert!(send(client.post(&url)).await.is_ok());
+                    assert!(watch(client.get(url.parse().unwrap())).await.is_ok());
                 }
-                let lost = send(client.post(&url)).await.unwrap_err();
+                let lost = watch(client.get(url.parse().unwrap())).await.unwrap_err();
                 assert_eq!(lost.met_stale_connection(), expected, "{ending:?} after {answered}: {:?}", lost.error);
             }
         }

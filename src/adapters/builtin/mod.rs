@@ -8,6 +8,8 @@ mod caching;
 mod calls;
 mod chat;
 mod chatgpt;
+mod client;
+mod connector;
 mod exchange;
 mod finish;
 mod framing;
@@ -130,7 +132,7 @@ impl AgentHarness for Builtin {
 
     async fn dispose(&self, scope: Dispose<'_>) {
         if scope == Dispose::All {
-            self.clients.clear();
+            self.clients.pools.clear();
         }
     }
 }

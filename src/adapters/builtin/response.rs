@@ -1,19 +1,20 @@
 //! A response, from our own client or the host's.
 
 use bytes::Bytes;
-use reqwest::header::HeaderValue;
+use http_body_util::BodyExt;
+use hyper::{body::Incoming, header::HeaderValue};
 
 use super::HttpResponse;
 use crate::{policy::ErrorResponse, vocabulary::HostError};
 
 pub(super) enum Response {
-    Own(reqwest::Response),
+    Own(hyper::Response<Incoming>),
     Hosts(HttpResponse),
 }
 
 impl Response {
     /// The headers are slices of the connection's read buffer. Copied, they let it read the body into that same one.
-    pub(super) fn own(mut response: reqwest::Response) -> Self {
+    pub(super) fn own(mut response: hyper::Response<Incoming>) -> Self {
         for value in response.headers_mut().values_mut() {
             if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
                 *value = copy;
@@ -31,7 +32,10 @@ impl Response {
 
     pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, HostError> {
         match self {
-            Self::Own(response) => response.chunk().await.map_err(|error| error.without_url().into()),
+            Self::Own(response) => {
+                // Trailers count as no bytes.
+                Ok(response.frame().await.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
+            }
             Self::Hosts(response) => Ok(response.body.chunk().await?.map(Bytes::from)),
         }
     }

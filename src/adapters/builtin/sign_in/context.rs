@@ -9,7 +9,7 @@ use reqsign_core::{Context, Error, FileRead, HttpSend, Result, crypto::CryptoPro
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 
 use crate::{
-    adapters::builtin::{HttpClient, HttpRequest, response::Response},
+    adapters::builtin::{HttpClient, HttpRequest, client::Client, lost, response::Response},
     config::Env,
     vocabulary::HostError,
 };
@@ -58,9 +58,9 @@ impl FileRead for Files {
 pub(in crate::adapters::builtin) enum Sender {
     Hosts(Arc<dyn HttpClient>),
     Own {
-        secure: reqwest::Client,
+        secure: Arc<Client>,
         /// For the machine's own services, which no proxy can reach.
-        plain: reqwest::Client,
+        plain: Arc<Client>,
     },
 }
 
@@ -77,7 +77,7 @@ impl Sender {
             }
             Self::Own { secure, plain } => {
                 let client = if request.uri().scheme_str() == Some("http") { plain } else { secure };
-                Response::Own(client.execute(request.try_into()?).await.map_err(reqwest::Error::without_url)?)
+                Response::Own(client.send(request).await.map_err(|it| lost::cause(&it.error))?)
             }
         };
         let mut body = Vec::new();
