@@ -2,7 +2,7 @@
 
 use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::time::Instant;
 use tracing::Instrument;
 
@@ -33,13 +33,16 @@ impl Supervisor {
         let (ran, closing) = {
             let mut conversation =
                 pin!(AssertUnwindSafe(self.converse(harness)).catch_unwind().instrument(self.0.span()));
+            // A harness that is always ready uses up the task's budget, and the timers would never be heard.
+            let interruption = tokio::task::coop::unconstrained(self.interruption());
+            // The set polls the timers only when they wake it, and not for each chunk of the reply.
+            let mut timers = FuturesUnordered::from_iter([interruption]);
             let ran = tokio::select! {
                 biased;
                 ran = &mut conversation => {
                     ran.unwrap_or_else(|_| Err(Failure::new(Reason::HarnessCrashed, "the harness panicked")))
                 }
-                // A harness that is always ready uses up the task's budget, and the timers would never be heard.
-                failure = tokio::task::coop::unconstrained(self.interruption()) => Err(failure),
+                Some(failure) = timers.next() => Err(failure),
             };
             (ran, self.0.close())
         };

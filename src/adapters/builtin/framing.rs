@@ -71,7 +71,9 @@ impl Framer {
             joined.extend_from_slice(rest_of_line);
             self.read_line(&joined, &mut event, &mut emit)?;
         }
-        while let Some(line) = self.next_line(&mut chunk) {
+        while !chunk.is_empty()
+            && let Some(line) = self.next_line(&mut chunk)
+        {
             self.read_line(line, &mut event, &mut emit)?;
         }
         self.check_size(self.partial_line.len() + chunk.len())?;

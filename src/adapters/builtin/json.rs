@@ -34,8 +34,9 @@ pub(super) fn arguments(raw: Option<&RawValue>) -> Result<Cow<'_, str>, Malforme
 }
 
 /// Reads a field that the reply can do without, such as its usage.
+#[inline]
 pub(super) fn optional<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
-    serde_json::from_str(raw?.get()).ok()
+    raw.and_then(|raw| serde_json::from_str(raw.get()).ok())
 }
 
 /// The verdict on a frame that did not parse, in a protocol whose events are named by a `type`.

@@ -152,7 +152,9 @@ impl Step {
 
     /// As [`finish`](Self::finish), if the provider's word says that the model has stopped.
     pub(super) fn finish_with(&mut self, word: &str) {
-        if let Some(finish) = Finish::from_word(word) {
+        if !word.is_empty()
+            && let Some(finish) = Finish::from_word(word)
+        {
             self.finish(finish);
         }
     }
@@ -239,7 +241,7 @@ impl Step {
             }
         }
         self.queued_text.clear();
-        self.queued_media.drain(..).try_for_each(|media| self.attempt.media(media))
+        std::mem::take(&mut self.queued_media).into_iter().try_for_each(|media| self.attempt.media(media))
     }
 
     /// The calls of a finished step; none if it is the answer.

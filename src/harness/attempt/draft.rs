@@ -10,6 +10,9 @@ use crate::{
     },
 };
 
+/// A reply's text starts with this much room, or its first chunks would each move it.
+pub(super) const SHORT_REPLY_BYTES: usize = 256;
+
 #[derive(Debug, Default)]
 pub(super) struct Draft {
     blocks: Vec<Block>,
@@ -97,6 +100,7 @@ impl Draft {
     pub(super) fn add_text(&mut self, delta: &str) {
         if !matches!(self.blocks.last(), Some(Block::Text { .. })) {
             self.blocks.push(Block::Text { from: self.text.len() });
+            self.text.reserve(SHORT_REPLY_BYTES);
         }
         self.text.push_str(delta);
     }

@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    draft::{Aside, Draft, Filter},
+    draft::{Aside, Draft, Filter, SHORT_REPLY_BYTES},
     misses::Misses,
     requests::{Counted, Requests},
     watchdog::Watchdog,
@@ -488,6 +488,7 @@ impl AttemptState {
                     continue;
                 };
                 let is_first = live.unstored_text.is_empty();
+                live.unstored_text.reserve(if is_first { SHORT_REPLY_BYTES } else { 0 });
                 live.unstored_text.push_str(text);
                 permit.send(event);
                 is_first

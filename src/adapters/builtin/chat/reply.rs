@@ -24,12 +24,41 @@ const DETAIL_BYTES: usize = 512;
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
+    choices: Option<FirstChoice<'a>>,
     usage: Option<&'a RawValue>,
     x_groq: Option<&'a RawValue>,
     timings: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
     base_resp: Option<&'a RawValue>,
+}
+
+/// The choice with index 0. Reading no list spares each chunk an allocation.
+struct FirstChoice<'a>(Option<Choice<'a>>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for FirstChoice<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Choices;
+
+        impl<'de> Visitor<'de> for Choices {
+            type Value = FirstChoice<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list of choices")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut choices: A) -> Result<Self::Value, A::Error> {
+                while let Some(choice) = choices.next_element::<Choice<'de>>()? {
+                    if choice.index.unwrap_or(0) == 0 {
+                        while choices.next_element::<de::IgnoredAny>()?.is_some() {}
+                        return Ok(FirstChoice(Some(choice)));
+                    }
+                }
+                Ok(FirstChoice(None))
+            }
+        }
+
+        deserializer.deserialize_seq(Choices)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +87,13 @@ struct Delta<'a> {
     reasoning_details: Option<&'a RawValue>,
     refusal: Text<'a>,
     tool_calls: Option<Vec<Call<'a>>>,
+}
+
+impl Delta<'_> {
+    fn may_reason(&self) -> bool {
+        let others = self.reasoning.or(self.reasoning_text).or(self.thinking).or(self.reasoning_details);
+        others.is_some() || !self.reasoning_content.is_empty()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -204,7 +240,7 @@ impl Decoder for ChatDecoder {
         if chunk.error.or(chunk.base_resp).is_some() && json::is_error(frame.data) {
             return Ok(Decoded::ProviderError);
         }
-        let choice = chunk.choices.iter().flatten().find(|choice| choice.index.unwrap_or(0) == 0);
+        let choice = chunk.choices.as_ref().and_then(|first| first.0.as_ref());
         self.usage(&chunk, choice, step);
         let Some(choice) = choice else {
             let is_usage = chunk.usage.is_some() && !frame.whole_body;
@@ -245,7 +281,11 @@ impl Decoder for ChatDecoder {
 
 impl ChatDecoder {
     fn usage(&mut self, chunk: &Chunk<'_>, choice: Option<&Choice<'_>>, step: &mut Step) {
-        let tokens = json::optional::<Tokens>(chunk.usage.or(choice.and_then(|choice| choice.usage)));
+        let written = chunk.usage.or(choice.and_then(|choice| choice.usage));
+        if written.or(chunk.x_groq).or(chunk.timings).is_none() {
+            return;
+        }
+        let tokens = json::optional::<Tokens>(written);
         let tokens = tokens.or_else(|| json::optional(chunk.x_groq).map(|Groq { usage }| usage));
         if let Some(usage) = tokens.and_then(Tokens::usage) {
             self.has_usage = true;
@@ -257,7 +297,9 @@ impl ChatDecoder {
 
     /// Reads a delta, or a `whole` message, each of whose calls is one of its own.
     fn delta(&mut self, delta: &Delta<'_>, whole: bool, step: &mut Step) -> Result<(), MalformedFrame> {
-        self.reasoning(delta, step);
+        if delta.may_reason() {
+            self.reasoning(delta, step);
+        }
         match &delta.content {
             Some(Content::Text(text)) => self.think_tags.push(text, step),
             Some(Content::Parts(parts)) => parts.iter().for_each(|part| self.part(part, step)),

@@ -172,7 +172,8 @@ impl Sessions {
 
     pub(super) fn write(&mut self, key: &SessionKey, write: Write<'_>) {
         let now = self.clock.now();
-        let mut entry = self.take(key).unwrap_or_default();
+        let uncount = |entry: &mut Entry| *self.bytes.of_kind(entry.named) -= entry.bytes(key);
+        let entry = self.entries.entry(key.clone()).and_modify(uncount).or_default();
         entry.named |= !write.unnamed;
         entry.written = now;
         if write.clear {
@@ -195,7 +196,15 @@ impl Sessions {
             self.expiries.insert(expiry, (key.clone(), receipt.key));
         }
         let list = entry.own_list();
-        self.put(key, entry, Some(list));
+        if let Some(old) = entry.list.replace(list).filter(|old| *old != list) {
+            self.lists[old as usize].remove(key);
+        }
+        // One that is there already moves to the end.
+        self.lists[list as usize].insert(key.clone());
+        *self.bytes.of_kind(entry.named) += entry.bytes(key);
+        if entry.is_empty() {
+            self.take(key);
+        }
         self.evict(now);
     }
 
