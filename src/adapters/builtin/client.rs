@@ -1,6 +1,6 @@
 //! Pools of connections, one for each way of connecting.
 //!
-//! They are hyper's own. reqwest's layers above them cost a short turn an eighth of its CPU, and failover needs none.
+//! They are hyper's own. reqwest's layers above them cost a short turn a tenth of its CPU, and failover needs none.
 
 use std::{sync::Arc, time::Duration};
 

@@ -41,9 +41,6 @@ use crate::vocabulary::{HostError, Secret};
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const SOCKS_PORT: u16 = 1080;
 
-/// What carries the server's own bytes. It has TLS only to an HTTPS proxy.
-type Pipe = MaybeHttpsStream<TokioIo<TcpStream>>;
-
 #[derive(Clone)]
 pub(super) struct Connector(Arc<Settings>);
 
@@ -82,19 +79,22 @@ impl Connector {
     }
 
     async fn open(self, server: Uri) -> Result<Link, HostError> {
-        let is_forwarded = self.forwarding_proxy(&server).is_some();
         let (tls, time_limit) = (self.0.tls.clone(), self.0.time_limit);
         let opening = HttpsConnector::from((service_fn(move |server| self.clone().pipe(server)), tls)).oneshot(server);
-        let stream = tokio::time::timeout(time_limit, opening).await.map_err(io::Error::from)??;
-        lost::note_opened(&stream.connected());
-        Ok(Link { stream, is_forwarded })
+        let link = match tokio::time::timeout(time_limit, opening).await.map_err(io::Error::from)?? {
+            MaybeHttpsStream::Http(link) => link,
+            secure => Link::over(secure),
+        };
+        lost::note_opened(&link.connected());
+        Ok(link)
     }
 
-    async fn pipe(self, server: Uri) -> Result<Pipe, HostError> {
+    /// What carries the server's own bytes. It has TLS only to an HTTPS proxy.
+    async fn pipe(self, server: Uri) -> Result<Link, HostError> {
         let tcp = self.0.tcp.clone();
         let proxy = match &self.0.proxy {
-            None => return Ok(Pipe::Http(tcp.oneshot(server).await?)),
-            Some(proxy) if is_socks(proxy) => return Ok(Pipe::Http(through_socks(tcp, proxy, server).await?)),
+            None => return Ok(Link::over(tcp.oneshot(server).await?)),
+            Some(proxy) if is_socks(proxy) => return Ok(Link::over(through_socks(tcp, proxy, server).await?)),
             Some(proxy) => proxy,
         };
         // A tunnel is asked for in HTTP/1.
@@ -102,10 +102,10 @@ impl Connector {
         tls.alpn_protocols.clear();
         let to_proxy = HttpsConnector::from((tcp, tls));
         if self.forwarding_proxy(&server).is_some() {
-            return to_proxy.oneshot(proxy.uri().clone()).await;
+            return Ok(Link { is_forwarded: true, ..Link::over(to_proxy.oneshot(proxy.uri().clone()).await?) });
         }
         let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
-        Ok(proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth).oneshot(server).await?)
+        Ok(Link::over(proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth).oneshot(server).await?))
     }
 }
 
@@ -171,8 +171,18 @@ async fn through_socks(tcp: HttpConnector, proxy: &Intercept, server: Uri) -> Re
 
 /// An open connection, which knows whether its requests must name their server to a proxy.
 pub(super) struct Link {
-    stream: MaybeHttpsStream<Pipe>,
+    stream: Box<dyn Stream>,
     is_forwarded: bool,
+}
+
+trait Stream: Connection + Read + Write + Send + Unpin + 'static {}
+
+impl<T: Connection + Read + Write + Send + Unpin + 'static> Stream for T {}
+
+impl Link {
+    fn over(stream: impl Stream) -> Self {
+        Self { stream: Box::new(stream), is_forwarded: false }
+    }
 }
 
 impl Connection for Link {
