@@ -110,3 +110,32 @@ async fn a_secret_inside_a_value_is_hidden_and_a_projects_key_is_not() {
     let result = call(&runtime(built(server)), "s__echo", text).await;
     assert_eq!(result.text, "[redacted] ".repeat(6) + plain);
 }
+
+#[tokio::test]
+async fn a_secret_is_found_however_it_is_wrapped() {
+    let site = Site::new("");
+    let wrapped = [
+        ["-e", "DATABASE_URL=postgres://u:PW@h/db"],
+        ["--", "--env=DATABASE_URL=mongodb://u:PW@h1:1,h2:2/db"],
+        ["--source", "u:PW@tcp(h)/db"],
+        ["-c", "srv --api-key PW"],
+        ["-c", "srv 'postgres://u:PW@h/db' --quiet"],
+        ["-e", r#"HEADERS={"X-Api-Key":"PW"}"#],
+        ["--config", r#"[{"db":"Server=x;Password=PW;Pooling=true"}]"#],
+        ["--header", "X_API_KEY: PW"],
+        ["-e", "API_KEYS=first-1234-5678,PW"],
+    ];
+    let plain = [
+        ["--skip-auth", "/srv/notes/2026"],
+        ["--oauth", "/srv/files/2026"],
+        ["--config", r#"{"columns":[{"key":"customer_id2"}]}"#],
+        ["-e", "OAUTH_TOKEN_URL=https://idp.test/token"],
+    ];
+    let secret = |at: usize| format!("pw{at}-1234-5678");
+    let args = wrapped.iter().enumerate().flat_map(|(at, args)| args.map(|arg| arg.replace("PW", &secret(at))));
+    let server = site.stdio().args(["--"]).args(args).args(plain.concat());
+    let shown = "/srv/notes/2026/a /srv/files/2026/b customer_id2 https://idp.test/token";
+    let said: String = (0..wrapped.len()).map(|at| secret(at) + " ").chain([shown.into()]).collect();
+    let result = call(&runtime(built(server)), "s__echo", json!({"content": [{"type": "text", "text": said}]})).await;
+    assert_eq!(result.text, "[redacted] ".repeat(wrapped.len()) + shown);
+}

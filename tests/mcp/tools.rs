@@ -81,7 +81,11 @@ async fn the_filter_chooses_among_the_servers_own_names() {
 async fn the_filter_knows_the_shown_names_and_says_when_it_passes_nothing() {
     let site = Site::new("");
     site.set("tools", json!(["a.b", "c", "d"].map(tool)));
-    assert_eq!(offer(&runtime(built(site.stdio().exclude(["s__a-b", "s__d*"])))).await.0, ["s__c"]);
+    for name in ["a.b", "a-b", "s__a.b", "s__a-b", "*__a-b", "s__a.*"] {
+        let offered = offer(&runtime(built(site.stdio().exclude([name, "s__d*", "s*x"])))).await;
+        assert_eq!(offered, (vec!["s__c".into()], String::new()), "{name}");
+    }
+    assert_has(&offer(&runtime(built(site.stdio().exclude(["a_b"])))).await.1, r#"no tool "a_b" to exclude"#);
     assert_has(&offer(&runtime(built(site.stdio().include(["e"])))).await.1, "passes none of its tools");
 }
 
@@ -109,6 +113,17 @@ async fn an_argument_that_claude_knows_by_another_name_arrives_under_its_own() {
     let runtime = runtime(built(site.stdio()));
     for arguments in [json!({"_top": 3}), json!({"$top": 3})] {
         assert_eq!(call(&runtime, "s__mirror", arguments).await.text, r#"{"$top":3}"#);
+    }
+}
+
+#[tokio::test]
+async fn a_number_that_is_quoted_in_a_tuple_is_read_as_meant() {
+    for keyword in ["items", "prefixItems"] {
+        let site = Site::new("");
+        let pair = json!({"type": "array", keyword: [{"type": "string"}, {"type": "number"}]});
+        site.set("tools", json!([{"name": "mirror", "inputSchema": {"properties": {"p": pair}}}]));
+        let result = call(&runtime(built(site.stdio())), "s__mirror", json!({"p": ["1", "2"]})).await;
+        assert_eq!(result.text, r#"{"p":["1",2]}"#);
     }
 }
 

@@ -1,5 +1,7 @@
 //! A server's list of tools, read page by page and within bounds.
 
+use std::collections::HashSet;
+
 use rmcp::model::ServerResult;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,6 +21,8 @@ pub(super) struct Listing {
     pub(super) tools: Vec<Listed>,
     /// What is wrong with each of those that were left out for a fault.
     pub(super) faults: Vec<String>,
+    /// The exclusions that have named a tool.
+    exclusions_met: HashSet<String>,
     pages: usize,
     listed: usize,
     bytes: usize,
@@ -71,9 +75,15 @@ impl Listing {
         self.listed > 0 && self.tools.is_empty() && self.faults.is_empty()
     }
 
+    /// Whether this exclusion is a name that no tool has, so that the tool it meant may still be offered.
+    pub(super) fn misses(&self, exclusion: &str) -> bool {
+        !exclusion.contains('*') && !self.exclusions_met.contains(exclusion)
+    }
+
     fn add(&mut self, tool: Value, settings: &McpSettings) {
         let name = tool["name"].as_str().unwrap_or_default();
         if !settings.offers(name) {
+            self.exclusions_met.extend(settings.exclude.iter().filter(|it| settings.matches(it, name)).cloned());
             return;
         }
         let name: String = name.chars().take(128).collect();

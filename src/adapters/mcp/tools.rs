@@ -33,6 +33,9 @@ pub(super) fn of(listing: &Listing, keeper: &Arc<Keeper>) -> ToolSet {
     if listing.is_filtered_away() {
         set = set.warning(format!("the filter of the MCP server {:?} passes none of its tools", settings.name));
     }
+    for name in settings.exclude.iter().filter(|name| listing.misses(name)) {
+        set = set.warning(format!("the MCP server {:?} has no tool {name:?} to exclude", settings.name));
+    }
     for fault in &listing.faults {
         set = set.warning(format!("a tool of the MCP server {:?} is left out: {fault}", settings.name));
     }

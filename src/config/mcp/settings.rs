@@ -56,7 +56,7 @@ pub(crate) struct McpSettings {
     pub(crate) connection_timeout: Duration,
     pub(crate) idle_timeout: Duration,
     include: Vec<String>,
-    exclude: Vec<String>,
+    pub(crate) exclude: Vec<String>,
     pub(crate) is_trusted: bool,
     pub(crate) parallel: Option<bool>,
     pub(crate) secrets: Vec<Secret>,
@@ -69,15 +69,20 @@ pub(crate) enum McpAddress {
 }
 
 impl McpSettings {
-    /// Whether the filter passes the tool that the server calls `name`. It also knows the name that models see.
+    /// Whether the filter passes the tool that the server calls `name`.
     pub(crate) fn offers(&self, name: &str) -> bool {
-        let shown = format!("{}{}", self.prefix, safe_tool_name(name));
-        let matches = |pattern: &String| {
-            let pattern = pattern.trim();
-            let name = if pattern.starts_with(&self.prefix) && !name.starts_with(&self.prefix) { &shown } else { name };
-            pattern == name || glob_matches(pattern, name).is_some()
-        };
+        let matches = |pattern: &String| self.matches(pattern, name);
         (self.include.is_empty() || self.include.iter().any(matches)) && !self.exclude.iter().any(matches)
+    }
+
+    /// Whether a pattern of the filter names the tool, in the server's spelling or in the one that models see.
+    pub(crate) fn matches(&self, pattern: &str, name: &str) -> bool {
+        let (pattern, names) = (pattern.trim(), [name, &safe_tool_name(name)]);
+        let as_written = format!("{}__", self.name);
+        // Only such a pattern is tried with a prefix, or `s*` would name every tool of the server `s`.
+        let prefixes: &[&str] = if pattern.contains("__") { &["", &self.prefix, &as_written] } else { &[""] };
+        let mut spellings = prefixes.iter().flat_map(|prefix| names.map(|name| format!("{prefix}{name}")));
+        spellings.any(|name| pattern == name || glob_matches(pattern, &name).is_some())
     }
 }
 

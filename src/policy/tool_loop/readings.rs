@@ -45,7 +45,10 @@ fn unquote_under<'s>(value: &mut Value, schemas: Vec<&'s Value>, root: &'s Value
             }
         }
         Value::Array(items) => {
-            items.iter_mut().for_each(|item| unquote_under(item, under(&|it| it.get("items")), root))
+            for (at, item) in items.iter_mut().enumerate() {
+                let placed = |schema: &'s Value| schema["prefixItems"].get(at).or(schema["items"].get(at));
+                unquote_under(item, under(&|it| placed(it).or_else(|| it.get("items"))), root);
+            }
         }
         _ => {}
     }
