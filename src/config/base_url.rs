@@ -20,6 +20,12 @@ impl BaseUrl {
         if url.scheme() == "http" && matches!(host, "api.openai.com" | "chatgpt.com") {
             return Err("OpenAI's official host must be reached over HTTPS, not plain HTTP; write https://");
         }
+        // A server may echo a key as it was sent, or decoded.
+        let sent = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+        for (_, value) in sent.filter(|(name, _)| looks_secret(name)) {
+            secrets.remember(value);
+            secrets.remember(&percent_encoding::percent_decode_str(value).decode_utf8_lossy());
+        }
         url.query_pairs().filter(|(name, _)| looks_secret(name)).for_each(|(_, value)| secrets.remember(&value));
         let login = remember_login(&url, secrets).map(|login| format!("Basic {login}").into());
         // These fail only for a URL without a host.
@@ -35,9 +41,9 @@ impl BaseUrl {
         Some(Self(url))
     }
 
-    /// Without a trailing `/`.
+    /// Without a trailing `/`, unless that is part of its query.
     pub(super) fn as_str(&self) -> &str {
-        self.0.as_str().trim_end_matches('/')
+        if self.0.query().is_some() { self.0.as_str() } else { self.0.as_str().trim_end_matches('/') }
     }
 
     pub(super) fn url(&self) -> &Url {

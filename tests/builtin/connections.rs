@@ -25,6 +25,7 @@ async fn joins_paths_to_base_urls_as_people_write_them() {
         (CHAT, "/api/v4", "/api/v4/chat/completions"),
         (CHAT, "/v1/chat/completions", "/v1/chat/completions"),
         (CHAT, "/chat", "/chat/chat/completions"),
+        (CHAT, "/v1/?at=a/b/", "/v1/chat/completions?at=a/b/"),
         (RESPONSES, "/openai/v1?api-version=preview", "/openai/v1/responses?api-version=preview"),
     ] {
         let rig = Rig::new(api, [Reply::text("A")]);
@@ -61,6 +62,21 @@ async fn the_routes_headers_replace_the_protocols() {
         answer(&rig.run().await);
         assert_eq!(rig.provider.requests()[0].header("anthropic-version"), Some(version));
     }
+}
+
+#[tokio::test]
+async fn a_header_may_hold_any_text() {
+    let rig = Rig::new(CHAT, [Reply::text("A")]).with_entry("headers", json!({"X-Title": "Café"}));
+    answer(&rig.run().await);
+    assert_eq!(rig.provider.requests()[0].header("x-title"), Some("Café"));
+}
+
+#[tokio::test]
+async fn a_key_in_the_query_is_hidden_in_every_spelling() {
+    let rig = Rig::new(CHAT, [Reply::error(400, "No use: Zq81x+LmP42%2Fvv/ or Zq81x+LmP42/vv/")]);
+    let url = rig.provider.url() + "/v1?key=Zq81x+LmP42%2Fvv/";
+    let result = rig.with_entry("baseUrl", json!(url)).run().await;
+    assert!(failed(&result, Reason::BadRequest).contains("No use: [redacted] or [redacted]"), "{result:?}");
 }
 
 #[tokio::test]

@@ -86,7 +86,7 @@ impl Site {
     async fn tunnel(&self, client: impl AsyncRead + AsyncWrite + Unpin, provider: SocketAddr) -> io::Result<()> {
         let (mut client, mut head) = (BufReader::new(client), String::new());
         while client.read_line(&mut head).await? > 2 {}
-        self.heard.lock().unwrap().extend(head.lines().next().map(String::from));
+        self.heard.lock().unwrap().push(head.clone());
         // The login is `me:p@ss`.
         if !head.contains("Basic bWU6cEBzcw==") {
             return client.write_all(b"HTTP/1.1 407 \r\n\r\n").await;
@@ -177,7 +177,7 @@ async fn every_kind_of_proxy_carries_https_and_keeps_its_login() {
     let provider = site.provider(&["h2", "http/1.1"]).await;
     for (scheme, host, asked) in [
         ("http", "model.test", "CONNECT model.test:443 HTTP/1.1"),
-        ("https", "model.test", "CONNECT model.test:443 HTTP/1.1"),
+        ("https", "model.test", "user-agent: remount/"),
         ("socks5h", "model.test", r"\x01\x02me\x04p@ss \x05\x01\x00\x03\nmodel.test\x01\xbb"),
         ("socks5", "localhost", r"\x01\x02me\x04p@ss \x05\x01\x00\x01\x7f\x00\x00\x01\x01\xbb"),
         ("socks4a", "model.test", r"model.test\x00"),

@@ -18,7 +18,7 @@ use hyper_util::{
 use parking_lot::RwLock;
 
 use super::{
-    connector::Connector,
+    connector::{Connector, agent},
     lost::{self, Lost},
 };
 use crate::{
@@ -67,8 +67,8 @@ impl Client {
 
     pub(super) fn send(&self, mut request: Request<Bytes>) -> impl Future<Output = Result<Response<Incoming>, Lost>> {
         let login = self.connector.proxy_login(request.uri()).cloned().map(|login| (PROXY_AUTHORIZATION, login));
-        let agent = HeaderValue::from_static(concat!("remount/", env!("CARGO_PKG_VERSION")));
-        for (name, value) in [(USER_AGENT, agent), (ACCEPT, HeaderValue::from_static("*/*"))].into_iter().chain(login) {
+        for (name, value) in [(USER_AGENT, agent()), (ACCEPT, HeaderValue::from_static("*/*"))].into_iter().chain(login)
+        {
             if let Ok(header) = request.headers_mut().try_entry(name) {
                 header.or_insert(value);
             }

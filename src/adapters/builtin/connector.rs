@@ -10,8 +10,8 @@ use std::{
 
 use futures::future::BoxFuture;
 use hyper::{
-    Uri,
-    header::HeaderValue,
+    HeaderMap, Uri,
+    header::{HeaderValue, USER_AGENT},
     rt::{Read, ReadBufCursor, Write},
 };
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
@@ -64,8 +64,7 @@ impl Connector {
         tcp.set_keepalive_retries(Some(3));
         #[cfg(target_os = "linux")]
         tcp.set_tcp_user_timeout(Some(2 * KEEP_ALIVE));
-        let unusable = "the proxy's URL must start with http://, https://, socks5:// or socks5h://";
-        let proxy = proxy.map(|url| read_proxy(url).ok_or(unusable)).transpose()?;
+        let proxy = proxy.map(read_proxy).transpose()?;
         Ok(Self(Arc::new(Settings { tcp, tls: Arc::new(tls(has_tls)?), proxy, time_limit })))
     }
 
@@ -104,7 +103,8 @@ impl Connector {
         if self.forwarding_proxy(&server).is_some() {
             return Ok(Link { is_forwarded: true, ..Link::over(to_proxy.oneshot(proxy.uri().clone()).await?) });
         }
-        let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+        let tunnel =
+            Tunnel::new(proxy.uri().clone(), to_proxy).with_headers(HeaderMap::from_iter([(USER_AGENT, agent())]));
         Ok(Link::over(proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth).oneshot(server).await?))
     }
 }
@@ -123,6 +123,10 @@ impl Service<Uri> for Connector {
     }
 }
 
+pub(super) fn agent() -> HeaderValue {
+    HeaderValue::from_static(concat!("remount/", env!("CARGO_PKG_VERSION")))
+}
+
 fn tls(trusts_the_system: bool) -> Result<ClientConfig, rustls::Error> {
     let crypto = CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(aws_lc_rs::default_provider()));
     let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
@@ -135,13 +139,16 @@ fn tls(trusts_the_system: bool) -> Result<ClientConfig, rustls::Error> {
     Ok(config)
 }
 
-fn read_proxy(url: &Secret) -> Option<Intercept> {
-    let mut url = Url::parse(url.expose()).ok()?;
+fn read_proxy(url: &Secret) -> Result<Intercept, &'static str> {
+    let unreadable = "the proxy is not a URL: write `#`, `/` and `?` in its password as %23, %2F and %3F";
+    let mut url = Url::parse(url.expose()).map_err(|_| unreadable)?;
     if url.port_or_known_default().is_none() {
-        url.set_port(Some(SOCKS_PORT)).ok()?;
+        // This fails only without a host, which the matcher refuses too.
+        let _ = url.set_port(Some(SOCKS_PORT));
     }
     // The route has already decided that its server is reached through this proxy.
-    Matcher::builder().all(url.as_str()).build().intercept(&Uri::from_static("http://any"))
+    let proxy = Matcher::builder().all(url.as_str()).build().intercept(&Uri::from_static("http://any"));
+    proxy.ok_or("the proxy's URL must start with http://, https://, socks5:// or socks5h://")
 }
 
 fn is_socks(proxy: &Intercept) -> bool {

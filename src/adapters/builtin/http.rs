@@ -210,6 +210,7 @@ fn headers(plan: &RuntimePlan, key: Option<&Secret>, request: &WireRequest) -> R
             _ => (AUTHORIZATION.as_str(), "Bearer "),
         };
         set(&mut headers, name, &[prefix, key.expose().trim()].concat())
+            .filter(|()| key.expose().trim().is_ascii())
             .ok_or_else(|| Failure::new(Reason::Auth, "the key holds a character that no HTTP header can carry"))?;
     }
     if let Some(name) = plan.route().quirks.session_header {
@@ -222,7 +223,7 @@ fn headers(plan: &RuntimePlan, key: Option<&Secret>, request: &WireRequest) -> R
 }
 
 fn set(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
-    let mut value = HeaderValue::from_str(value).ok()?;
+    let mut value = HeaderValue::from_bytes(value.as_bytes()).ok()?;
     value.set_sensitive(true);
     headers.try_insert(HeaderName::from_bytes(name.as_bytes()).ok()?, value).ok().map(drop)
 }
