@@ -140,6 +140,24 @@ async fn only_a_long_stated_delay_or_a_key_just_found_dead_ends_a_turn_unasked()
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_early_probe_finds_a_key_dead_only_if_it_is_refused_as_dead() {
+    let (gone, busy) = (Reason::ModelNotFound, Reason::RateLimit);
+    for (first, probe, next_turn) in
+        [(gone, busy, Status::Success), (gone, gone, Status::Failed), (busy, gone, Status::Failed)]
+    {
+        let mut rig = Rig::new(&["a"]);
+        rig.json["failover"]["maxRetries"] = json!(0);
+        rig.on("a", [Script::failure(first), Script::failure(probe), Script::answer("back")]);
+        let runtime = rig.runtime();
+        runtime.run("hi").await.unwrap();
+        sleep(SECOND * 10).await;
+        runtime.run("hi").await.unwrap();
+        assert_eq!(runtime.pauses().await.unwrap()[0].reason, probe);
+        assert_eq!(runtime.run("hi").await.unwrap().status, next_turn, "{first}, then {probe}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_earlier_success_leaves_a_pause_but_a_new_key_or_a_clearing_ends_it() {
     let mut rig = Rig::new(&["a", "b"]);
     rig.on("a", [Script::new().wait(SECOND * 5).text("slow"), Script::new().wait(SECOND).fail(fail(Reason::Auth))]);

@@ -188,15 +188,17 @@ impl Editor<'_> {
         };
         let only_for = pause.only_for.filter(|earlier| Some(*earlier) == party);
         let renewed = self.pause(outcome, failure, steps, only_for);
-        if until <= outcome.started {
-            // A probe that meets another trouble is the only witness of it.
-            return Some(if failure.reason == pause.reason { renewed } else { Pause { only_for: party, ..renewed } });
+        let (is_news, is_served) = (outcome.started >= pause.since, until <= outcome.started);
+        if is_news && failure.reason != pause.reason {
+            // A probe that meets another trouble is the only witness of it, and has not seen the first one again.
+            return Some(self.pause(outcome, failure, if is_served { steps } else { steps.saturating_sub(1) }, party));
+        } else if is_served {
+            return Some(renewed);
         } else if pause.only_for != only_for {
             // The delay that one tenant was given may have been its request's own.
             return Some(self.pause(outcome, failure, steps.saturating_sub(1), only_for));
         }
         // The pause has not been served, so only a stated delay can lengthen it.
-        let is_news = outcome.started >= pause.since;
         let mut pause = Pause { since: if is_news { self.now } else { pause.since }, ..pause };
         if renewed.stated_until.is_some() && (is_news || renewed.until > pause.until) {
             (pause.until, pause.stated_until) = (renewed.until, renewed.stated_until);
