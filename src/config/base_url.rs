@@ -113,10 +113,16 @@ pub(super) fn proxy_url(text: &str, secrets: &mut KnownSecrets) -> Option<Secret
     Some(text.into())
 }
 
-pub(super) fn remember_proxy_variables(env: &Env, secrets: &mut KnownSecrets) {
-    for name in ["https_proxy", "http_proxy", "all_proxy", "HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"] {
-        env.get(name).and_then(|proxy| proxy_url(proxy, secrets));
-    }
+pub(super) fn is_known_kind_of_proxy(url: &Secret) -> bool {
+    let is_known = |url: Url| matches!(url.scheme(), "http" | "https" | "socks4" | "socks4a" | "socks5" | "socks5h");
+    Url::parse(url.expose()).is_ok_and(is_known)
+}
+
+/// Remembers the passwords in the usual variables, and names those that hold no usable proxy.
+pub(super) fn check_proxy_variables(env: &Env, secrets: &mut KnownSecrets) -> Vec<&'static str> {
+    let names = ["https_proxy", "http_proxy", "all_proxy", "HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
+    let mut is_usable = |text| proxy_url(text, secrets).as_ref().is_some_and(is_known_kind_of_proxy);
+    names.into_iter().filter(|name| env.get(name).is_some_and(|text| !is_usable(text))).collect()
 }
 
 fn with_scheme(proxy: &str) -> String {

@@ -334,17 +334,27 @@ impl Loading {
     }
 
     fn proxy(&mut self, raw: raw::RequestProxy, path: &str) -> Result<Option<Proxy>, ConfigError> {
-        let path = child(path, "url");
-        let wrong = || ConfigError::new("expected the proxy's URL, such as http://proxy:3128").at(&path);
+        const REMEDY: &str =
+            "write an http, https or socks5h URL, with `#`, `/` and `?` in its password as %23, %2F and %3F";
+        let url_path = child(path, "url");
+        let wrong = || ConfigError::new("expected the proxy's URL, such as http://proxy:3128").at(&url_path);
         Ok(match (raw.mode, raw.url) {
             (None, None) => None,
             (Some(ProxyMode::EnvProxy), _) => {
-                base_url::remember_proxy_variables(&self.env, &mut self.secrets);
+                for name in base_url::check_proxy_variables(&self.env, &mut self.secrets) {
+                    self.findings.warn(path, format!("{name} holds no proxy that the built-in can use"), REMEDY);
+                }
                 Some(Proxy::FromEnv)
             }
             (Some(ProxyMode::ExplicitProxy), None) => return Err(wrong()),
-            (_, Some(url)) => Some(Proxy::Explicit(match self.resolve(&url, &path)? {
-                Ok(url) => Ok(base_url::proxy_url(&url.text, &mut self.secrets).ok_or_else(wrong)?),
+            (_, Some(url)) => Some(Proxy::Explicit(match self.resolve(&url, &url_path)? {
+                Ok(url) => {
+                    let url = base_url::proxy_url(&url.text, &mut self.secrets).ok_or_else(wrong)?;
+                    if !base_url::is_known_kind_of_proxy(&url) {
+                        self.findings.warn(&url_path, "the built-in cannot use this kind of proxy", REMEDY);
+                    }
+                    Ok(url)
+                }
                 Err(lack) => Err(lack),
             })),
         })

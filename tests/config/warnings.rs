@@ -36,6 +36,7 @@ fn each_doubtful_thing_gives_one_warning() {
             "`agentRuntime`",
         ),
         ("{providers: {a: {agentRuntime: {ID: 'x'}}}}", "providers.a.agentRuntime.ID", "`id`"),
+        ("{providers: {a: {request: {proxy: {url: 'socks://p.test'}}}}}", "providers.a.request.proxy.url", "socks5h"),
         ("{agnets: {}}", "agnets", "`agents`"),
         ("{plugins: {entries: {x: {enable: false}}}}", "plugins.entries.x.enable", "`enabled`"),
         (
@@ -60,6 +61,18 @@ fn each_doubtful_thing_gives_one_warning() {
         let [warning] = config.warnings() else { panic!("{text} gave {:?}", config.warnings()) };
         assert!(warning.path() == path && warning.to_string().contains(words), "{warning}");
         assert!(!warning.remedy().is_empty() && config.unused_keys().is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn a_proxy_variable_that_cannot_be_used_is_named_but_not_quoted() {
+    for (proxy, count) in [("me:pa#ss@p.test:3128", 1), ("ftp://p.test", 1), ("p.test:3128", 0), ("SOCKS5://p.test", 0)]
+    {
+        let text = "{providers: {a: {request: {proxy: {mode: 'env-proxy'}}}}}";
+        let warnings =
+            warnings(&Config::parse(text, Format::Json5, &Env::from_iter([("HTTPS_PROXY", proxy)])).unwrap());
+        assert_eq!(warnings.len(), count, "{proxy}");
+        assert!(warnings.iter().all(|it| it.contains("HTTPS_PROXY") && !it.contains("p.test")), "{warnings:?}");
     }
 }
 
