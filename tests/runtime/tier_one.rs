@@ -223,6 +223,25 @@ async fn the_builtins_other_keys_are_tried_after_a_busy_harness_has_crashed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_harness_that_has_crashed_and_been_replaced_gets_no_repeat_with_its_earlier_key() {
+    let mut rig = Rig::new(&["a"]);
+    rig.bind("a", "native", json!({"fallback": "pi", "retryCount": 0}));
+    rig.keys("a", 2);
+    rig.on("a", [Script::failure(Reason::Auth), Script::answer("from the first key")]);
+    let native = ScriptedHarness::new("native", [throttled(1), Script::failure(Reason::HarnessCrashed)]);
+    let result = rig.builder().harness(native).build().unwrap().run("hi").await.unwrap();
+    assert_eq!(
+        steps(&result),
+        [
+            "a native a:0 failed rate_limit",
+            "a native a:1 failed harness_crashed",
+            "a pi a:1 failed auth",
+            "a pi a:0 success"
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_auto_model_whose_harness_was_busy_continues_where_the_turn_has_acted() {
     let mut rig = Rig::new(&["a", "b"]);
     rig.bind("b", "pi", json!({}));

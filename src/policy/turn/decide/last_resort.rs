@@ -87,7 +87,12 @@ pub(super) fn repeatable<'a>(turn: &'a Situation<'_>) -> impl Iterator<Item = &'
     let mut entries: Vec<_> = latest.into_values().flatten().collect();
     entries.sort_unstable_by_key(|(place, _)| *place);
     let entries = entries.into_iter().map(|(_, entry)| entry);
-    entries.filter(move |entry| !is_out[entry.candidate] && turn.journal_allows(&entry.harness))
+    // The built-in that stands in puts the model back in play, but not the harness that it replaced.
+    let has_failed_since = |entry: &Entry| {
+        let latest = turn.log.of(entry.candidate).rfind(|it| it.harness == entry.harness && it.tried().is_some());
+        latest.is_some_and(Entry::blames_harness)
+    };
+    entries.filter(move |it| !is_out[it.candidate] && !has_failed_since(it) && turn.journal_allows(&it.harness))
 }
 
 pub(super) fn ready_at(turn: &Situation<'_>, entry: &Entry) -> Timestamp {
