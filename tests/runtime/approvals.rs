@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remount::{
     AgentRunResult, ApprovalError, Error, Event, OpenState, Reason, Runtime, RuntimeBuilder, SessionKey, Status,
-    ToolCall, TurnRequest, Verdict,
+    Suppose, ToolCall, TurnRequest, Verdict,
     store::MemoryStore,
     testing::Script,
     tool::{Invocation, ToolOutput, ToolSpec},
@@ -159,6 +159,18 @@ async fn a_new_turn_a_cancel_or_a_reset_closes_the_pending_calls() {
         let history = stored(&runtime).await;
         assert!(history.is_empty() || history[3].starts_with("result: This call did not run"), "{way}: {history:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_counts_the_results_that_would_close_a_waiting_turn_and_leaves_it_waiting() {
+    let (mut rig, store) = paying();
+    suspended(&rig, &store, ask(&"pay ".repeat(200))).await;
+    rig.row("a")["contextTokens"] = 50.into();
+    let runtime = asking(&rig, &store).build().unwrap();
+    let predicted = runtime.dry_run(ask("never mind"), |_| Suppose::Success).await.unwrap().result;
+    assert_eq!(runtime.open_turns(None, 9).await.unwrap().len(), 1);
+    assert!(predicted.debug_trace[0].omitted_tokens.is_some());
+    assert_eq!(predicted.debug_trace, runtime.run(ask("never mind")).await.unwrap().debug_trace);
 }
 
 #[tokio::test(start_paused = true)]

@@ -54,8 +54,12 @@ pub(in crate::runtime) async fn predict(
     let mut request = Arc::new(ResolvedRequest::new(core.snapshot.load_full(), request)?);
     Arc::make_mut(&mut request).context.is_dry_run = true;
     request.gather_tools().await;
-    let stored = read_session(core, &request, None).await?;
+    let mut stored = read_session(core, &request, None).await?;
     let began = core.clock.synchronized().now();
+    // A turn first closes an unfinished one, and what that appends is then part of its history.
+    if let Some(mut record) = stored.state.unfinished.take().filter(|_| request.uses_stored_history()) {
+        Arc::make_mut(&mut stored.messages).extend(record.give_up(began).append);
+    }
     let views =
         Views::new(History { base: stored.skipped, messages: stored.messages }, None, stored.state.context.clone());
     let backend = Rehearsal {

@@ -110,7 +110,7 @@ async fn read(
     receipt: Option<Fingerprint>,
     from: ReadFrom,
 ) -> Result<StoredSession, StoreError> {
-    let query = Query { messages: request.supplied_history.is_none() && !request.is_cron(), receipt, from, page: None };
+    let query = Query { messages: request.uses_stored_history(), receipt, from, page: None };
     let mut stored = within(STORE_TIMEOUT, core.store.read(request.policy().session(), query)).await?;
     if !query.messages {
         (stored.messages, stored.skipped) = (request.supplied_history.clone().unwrap_or_default(), 0);

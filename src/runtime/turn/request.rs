@@ -135,6 +135,11 @@ impl ResolvedRequest {
         self.policy().trigger == Trigger::Cron
     }
 
+    /// Whether its model sees the session's stored messages.
+    pub(super) fn uses_stored_history(&self) -> bool {
+        self.supplied_history.is_none() && !self.is_cron()
+    }
+
     /// The chain for a session in this state. A locked model is the whole of it.
     pub(super) fn chain_for(&self, state: &SessionState) -> Chain {
         // A request's own primary beats the session's choice.
