@@ -47,7 +47,12 @@ pub(super) fn check_resumed(story: &Story, all: &[Story]) {
     if result.error.is_none() || result.stop_reason == Some(Reason::OutcomeUnknown) {
         story.require(result.final_response == format!("The answer to {}", request.prompt), "its answer is not whole");
     }
-    let has_acted = first.into_iter().chain([story]).flat_map(|it| &it.steps).any(Step::has_acted);
+    // A call that the store's failure left open may have been one that is refused.
+    let has_surely_acted = |step: &Step| match step.failure() {
+        Some(Reason::HostError) => step.facts.host_actions + step.facts.native_actions > 0,
+        _ => step.has_acted(),
+    };
+    let has_acted = first.into_iter().chain([story]).flat_map(|it| &it.steps).any(has_surely_acted);
     let knows = result.status != Status::Failed || result.stop_reason == Some(Reason::HostError);
     story.require(!has_acted || knows, "a turn that acted is reported as failed");
 }

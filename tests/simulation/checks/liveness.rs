@@ -59,8 +59,9 @@ fn untried(so_far: SoFar<'_>) -> Vec<Way<'_>> {
 /// The harnesses that should run the model, as far as its own policy goes.
 fn harnesses(so_far: SoFar<'_>, model: usize) -> Vec<&str> {
     if !so_far.is_bound(model) {
-        // The harness that has been asked is never replaced. Until then, selection stands from one look to the next.
-        let asked = so_far.attempts().find(|step| step.model == model).map(Step::harness);
+        // The harness that has been asked for is never replaced. Until then, selection stands from one look to the next.
+        let was_asked_for = |step: &&Step| step.model == model && matches!(step.entry.skip, None | Some(Skip::Vetoed));
+        let asked = so_far.steps.iter().find(was_asked_for).map(Step::harness);
         let look = so_far.steps.iter().rposition(|step| step.model == model);
         let look = look.filter(|at| !matches!(so_far.steps[*at].entry.skip, Some(Skip::Postponed | Skip::Deferred)));
         return vec![asked.unwrap_or_else(|| look.map_or(so_far, |at| SoFar::new(so_far.story, at)).selected(model))];

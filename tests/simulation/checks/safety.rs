@@ -17,7 +17,9 @@ pub(super) fn check(story: &Story, all: &[Story], history: &[Message]) {
         return story.require(story.steps.is_empty(), "a replay ran");
     }
     story.require(story.steps.iter().map(|step| &*step.entry).eq(&result.debug_trace), "the events and trace differ");
-    story.steps.iter().for_each(|step| story.require(is_traced_truly(step), "the trace is not what happened"));
+    for step in &story.steps {
+        story.require(is_traced_truly(step) || was_known_not_to_fit(step, all), "the trace is not what happened");
+    }
 }
 
 fn nothing_is_stored_twice_or_lost(story: &Story, all: &[Story], history: &[Message]) {
@@ -49,6 +51,14 @@ fn the_stream_and_the_result_agree(story: &Story, screen: &str) {
         let agree = if result.resumed { said.ends_with(screen) } else { screen == said };
         story.require(agree, format_args!("the user saw {screen:?}, and the turn kept {said:?}"));
     }
+}
+
+/// A request is not sent if it is too large for a window that an earlier overflow has stated.
+fn was_known_not_to_fit(step: &Step, all: &[Story]) -> bool {
+    let mut earlier = all.iter().flat_map(|story| &story.steps).filter(|other| other.began <= step.began);
+    step.facts.ran.is_none()
+        && step.failure() == Some(Reason::ContextOverflow)
+        && earlier.any(|other| other.model == step.model && other.stated_window().is_some())
 }
 
 fn is_traced_truly(Step { entry, facts, .. }: &Step) -> bool {
