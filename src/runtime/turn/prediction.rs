@@ -6,11 +6,12 @@ use super::{
     driver::{Backend, Driver, Probe},
     fitter::Fitter,
     pauses::SharedPauses,
-    reading::read_session,
+    reading::{read_history, read_session},
     request::ResolvedRequest,
 };
 use crate::{
     config::Route,
+    host::StoredSession,
     plan::TurnPolicy,
     policy::{
         AttemptReport, Candidate, History, PauseRecords, PlannedAttempt, Progress, SessionChange, StepReport, Steps,
@@ -54,14 +55,17 @@ pub(in crate::runtime) async fn predict(
     let mut request = Arc::new(ResolvedRequest::new(core.snapshot.load_full(), request)?);
     Arc::make_mut(&mut request).context.is_dry_run = true;
     request.gather_tools().await;
-    let mut stored = read_session(core, &request, None).await?;
+    let StoredSession { mut state, messages, skipped, .. } = read_session(core, &request, None).await?;
     let began = core.clock.synchronized().now();
+    let mut history = History { base: skipped, messages };
     // A turn first closes an unfinished one, and what that appends is then part of its history.
-    if let Some(mut record) = stored.state.unfinished.take().filter(|_| request.uses_stored_history()) {
-        Arc::make_mut(&mut stored.messages).extend(record.give_up(began).append);
+    let closing = state.unfinished.take().map(|mut record| record.give_up(began).append).unwrap_or_default();
+    if !closing.is_empty() && request.uses_stored_history() {
+        // All of it is read now, since a later reading would lack those messages.
+        history = read_history(core, &request, 0..usize::MAX).await?;
+        Arc::make_mut(&mut history.messages).extend(closing);
     }
-    let views =
-        Views::new(History { base: stored.skipped, messages: stored.messages }, None, stored.state.context.clone());
+    let views = Views::new(history, None, state.context.clone());
     let backend = Rehearsal {
         suppose,
         policy: request.policy(),
@@ -72,7 +76,7 @@ pub(in crate::runtime) async fn predict(
         now: began,
     };
     let pauses = SharedPauses::rehearsed(core, request.snapshot.config.failover());
-    let mut driver = Driver::new(core, &request, stored.state, began, None, pauses, backend);
+    let mut driver = Driver::new(core, &request, state, began, None, pauses, backend);
     driver.drive().await;
     let routes: Vec<_> = driver.resolve_the_rest().await.iter().map(|link| link.route.clone()).collect();
     Ok(Prediction {
