@@ -53,10 +53,7 @@ impl AgentHarness for Agent {
             return meet(fate.unwrap_or(Suppose::Success), left, &attempt).await;
         }
         let prompts = inspection::prompts(&messages);
-        shared.note(
-            plan.policy(),
-            Note::Ran { target: plan.observability().clone(), saw_history: inspection::has_history_to_drop(&messages) },
-        );
+        shared.note(plan.policy(), Note::Ran(plan.observability().clone()));
         let model = Model { shared, attempt: &attempt, own_tools: self.own_tools, prompt: prompts.last().unwrap() };
         if self.id != "pi" && attempt.has_alternative() && shared.chance(shared.ground.busy) {
             return Err(model.fail(faults::busy()));

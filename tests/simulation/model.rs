@@ -224,7 +224,8 @@ impl Model<'_> {
     }
 
     pub(crate) fn fail(&self, fault: Fault) -> Failure {
-        self.note(Note::Failed(fault.clone()));
+        let saw_history = inspection::has_history_to_drop(&self.attempt.messages());
+        self.note(Note::Failed { fault: fault.clone(), saw_history });
         fault.failure
     }
 

@@ -69,11 +69,8 @@ pub(crate) struct TurnRecord {
 #[derive(Debug, Clone)]
 pub(crate) enum Note {
     Event(Event),
-    /// A harness was given the attempt, with earlier turns in its view or without.
-    Ran {
-        target: Target,
-        saw_history: bool,
-    },
+    /// A harness was given the attempt.
+    Ran(Target),
     ModelStep,
     /// An action may be under way, until it has `Acted` or `Withdrew`.
     Acting,
@@ -81,7 +78,11 @@ pub(crate) enum Note {
         is_native: bool,
     },
     Withdrew,
-    Failed(Fault),
+    /// It failed, with earlier turns still in its view or without.
+    Failed {
+        fault: Fault,
+        saw_history: bool,
+    },
     /// The vault has replaced the token that was just refused.
     NewToken,
     Vetoed(Fallback),
@@ -178,7 +179,7 @@ impl Shared {
     }
 
     pub(crate) fn has_asked_a_model(&self, policy: &TurnPolicy) -> bool {
-        self.get().turns[policy.trace_id().unwrap()].notes.iter().any(|(_, note)| matches!(note, Note::Ran { .. }))
+        self.get().turns[policy.trace_id().unwrap()].notes.iter().any(|(_, note)| matches!(note, Note::Ran(_)))
     }
 
     pub(crate) fn effect(&self, label: &str) {

@@ -59,7 +59,7 @@ impl Vault {
     fn just_failed(&self, turn: &TurnContext) -> Option<usize> {
         let record = self.shared.get();
         let notes = &record.turns.get(turn.policy().trace_id().unwrap())?.notes;
-        matches!(notes.last(), Some((_, Note::Failed(_)))).then_some(notes.len())
+        matches!(notes.last(), Some((_, Note::Failed { .. }))).then_some(notes.len())
     }
 }
 

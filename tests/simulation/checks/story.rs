@@ -59,7 +59,7 @@ impl Story {
                 }
                 Note::Event(Event::End(_)) => panic!("{id} ended twice"),
                 Note::Event(_) | Note::VaultWasSealed => {}
-                Note::Ran { target, saw_history } => (facts.ran, facts.saw_history) = (Some(target), saw_history),
+                Note::Ran(target) => facts.ran = Some(target),
                 Note::ModelStep => facts.model_steps += 1,
                 Note::Acting => facts.open_actions += 1,
                 Note::Withdrew => facts.open_actions -= 1,
@@ -67,7 +67,7 @@ impl Story {
                     facts.open_actions -= 1;
                     *if is_native { &mut facts.native_actions } else { &mut facts.host_actions } += 1;
                 }
-                Note::Failed(fault) => facts.fault = Some(fault),
+                Note::Failed { fault, saw_history } => (facts.fault, facts.saw_history) = (Some(fault), saw_history),
                 Note::NewToken => facts.got_new_token = true,
                 Note::Vetoed(fallback) => facts.vetoed = Some(fallback),
             }
