@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::{
     record::{Note, Shared},
-    setup::SECRET,
+    setup::{CONNECT_TIME, SECRET},
 };
 
 #[derive(Clone)]
@@ -55,11 +55,11 @@ impl Vault {
         if record.is_calm { Credential::new(secret) } else { Credential::new(secret).expiring_at(*expires) }
     }
 
-    /// How many notes the turn has, if the last is of a failure.
+    /// How many notes the turn has, if the last is of a failure and the turn is still waiting for a token.
     fn just_failed(&self, turn: &TurnContext) -> Option<usize> {
-        let record = self.shared.get();
+        let (now, record) = (self.shared.now(), self.shared.get());
         let notes = &record.turns.get(turn.policy().trace_id().unwrap())?.notes;
-        matches!(notes.last(), Some((_, Note::Failed { .. }))).then_some(notes.len())
+        matches!(notes.last(), Some((at, Note::Failed { .. })) if now < *at + CONNECT_TIME).then_some(notes.len())
     }
 }
 
