@@ -88,7 +88,8 @@ impl Model<'_> {
     fn labels_left(&self, messages: &[Message]) -> impl Iterator<Item = String> {
         let calls: usize = self.prompt.rsplit('/').next().unwrap().parse().unwrap();
         let labels = (0..calls).map(|n| format!("{}#{n}", self.prompt));
-        let is_recorded = |wanted: &str| messages.iter().any(|it| it.text().contains(&format!("\"{wanted}\"")));
+        // The record of dropped calls may be cut right after a label.
+        let is_recorded = |wanted: &str| messages.iter().any(|it| it.text().contains(&format!("\"{wanted}")));
         let is_shown = |wanted: &str| messages.iter().flat_map(Message::calls).any(|call| label(call) == wanted);
         labels.filter(move |wanted| !is_shown(wanted) && !is_recorded(wanted))
     }
