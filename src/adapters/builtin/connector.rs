@@ -147,7 +147,7 @@ fn read_proxy(url: &Secret) -> Result<Intercept, &'static str> {
         let _ = url.set_port(Some(SOCKS_PORT));
     }
     // The route has already decided that its server is reached through this proxy.
-    let proxy = Matcher::builder().all(url.as_str()).build().intercept(&Uri::from_static("http://any"));
+    let proxy = Matcher::builder().all(url.as_str()).build_lossy().intercept(&Uri::from_static("http://any"));
     proxy.ok_or("the proxy's URL must start with http://, https://, socks5:// or socks5h://")
 }
 
