@@ -211,6 +211,10 @@ impl Log {
         self.of(candidate).rfind(|entry| entry.tried().is_some())
     }
 
+    pub(super) fn latest_try_on(&self, candidate: usize, harness: &HarnessId) -> Option<&Entry> {
+        self.of(candidate).rfind(|entry| entry.harness == *harness && entry.tried().is_some())
+    }
+
     pub(super) fn has_tried(&self, candidate: usize, harness: &HarnessId, key: usize) -> bool {
         self.of(candidate).any(|entry| entry.harness == *harness && entry.tried().is_some_and(|it| it.key == key))
     }

@@ -88,10 +88,8 @@ pub(super) fn repeatable<'a>(turn: &'a Situation<'_>) -> impl Iterator<Item = &'
     entries.sort_unstable_by_key(|(place, _)| *place);
     let entries = entries.into_iter().map(|(_, entry)| entry);
     // The built-in that stands in puts the model back in play, but not the harness that it replaced.
-    let has_failed_since = |entry: &Entry| {
-        let latest = turn.log.of(entry.candidate).rfind(|it| it.harness == entry.harness && it.tried().is_some());
-        latest.is_some_and(Entry::blames_harness)
-    };
+    let has_failed_since =
+        |it: &Entry| turn.log.latest_try_on(it.candidate, &it.harness).is_some_and(Entry::blames_harness);
     entries.filter(move |it| !is_out[it.candidate] && !has_failed_since(it) && turn.journal_allows(&it.harness))
 }
 

@@ -26,10 +26,9 @@ pub(super) fn after_latest_entry(turn: &Situation<'_>) -> Option<Next> {
         What::Tried(_) => rotate_key(turn, latest),
         What::Unavailable => move_to_builtin(turn, latest),
         What::Deferred if turn.candidates[latest.candidate].has_stand_in() => move_to_builtin(turn, latest),
-        What::Vetoed(FallbackKind::Key, _) => rotate_key(
-            turn,
-            turn.log.of(latest.candidate).rfind(|it| it.harness == latest.harness && it.tried().is_some())?,
-        ),
+        What::Vetoed(FallbackKind::Key, _) => {
+            rotate_key(turn, turn.log.latest_try_on(latest.candidate, &latest.harness)?)
+        }
         // A guard may mind only that profile.
         What::Vetoed(FallbackKind::Model | FallbackKind::Harness, _) => turn
             .untried_key(latest.candidate, &latest.harness)

@@ -114,7 +114,7 @@ impl Situation<'_> {
     /// An attempt for each key that `harness` has not tried on this candidate, and that the host has not refused.
     pub(super) fn untried_keys(&self, index: usize, harness: &HarnessId) -> impl Iterator<Item = (Choice, KeyStatus)> {
         let candidate = &self.candidates[index];
-        let kind = if self.log.of(index).any(|entry| entry.harness == *harness && entry.tried().is_some()) {
+        let kind = if self.log.latest_try_on(index, harness).is_some() {
             Some(FallbackKind::Key)
         } else if candidate.selection.is_bound() && harness.is_builtin() {
             Some(FallbackKind::Harness)
@@ -141,17 +141,17 @@ impl Situation<'_> {
 
     /// Whether an untried key of this candidate could still answer on `harness`.
     pub(super) fn is_open(&self, index: usize, harness: &HarnessId) -> bool {
-        let own = || self.log.of(index).filter(|entry| entry.harness == *harness);
         let another_key_may_help = |entry: &Entry| match entry.failure.reason {
             Reason::RateLimit | Reason::Auth | Reason::Billing | Reason::ModelNotFound => true,
             reason => reason.category() == Category::Transient && !entry.blames_harness(),
         };
         let has_been_replaced = || self.log.of(index).any(|it| it.harness.is_builtin() && it.tried().is_some());
-        let may_help = match own().rfind(|entry| entry.tried().is_some()) {
+        let may_help = match self.log.latest_try_on(index, harness) {
             Some(entry) if entry.tried().is_some_and(|it| it.is_tier_one) && has_been_replaced() => false,
             Some(entry) => another_key_may_help(entry),
             None => {
-                own().next_back().is_some_and(|it| matches!(it.what, What::Paused | What::Vetoed(..)))
+                let latest = self.log.of(index).rfind(|entry| entry.harness == *harness);
+                latest.is_some_and(|it| matches!(it.what, What::Paused | What::Vetoed(..)))
                     && self.obstacle(index, harness).is_none()
             }
         };
