@@ -4,6 +4,7 @@
 mod asks;
 mod bedrock;
 mod blame;
+mod bursts;
 mod caching;
 mod calls;
 mod clouds;

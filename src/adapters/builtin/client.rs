@@ -11,13 +11,11 @@ use hyper::{
     body::Incoming,
     header::{ACCEPT, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
 };
-use hyper_util::{
-    client::legacy,
-    rt::{TokioExecutor, TokioTimer},
-};
+use hyper_util::{client::legacy, rt::TokioTimer};
 use parking_lot::RwLock;
 
 use super::{
+    connection_task::Spawner,
     connector::{Connector, agent},
     lost::{self, Lost},
 };
@@ -57,7 +55,7 @@ pub(super) struct Client {
 impl Client {
     fn new(transport: Transport) -> Result<Self, HostError> {
         let connector = Connector::new(transport.tls, transport.proxy.as_ref(), transport.connect)?;
-        let pool = legacy::Client::builder(TokioExecutor::new())
+        let pool = legacy::Client::builder(Spawner)
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             .pool_max_idle_per_host(if transport.pooled { usize::MAX } else { 0 })

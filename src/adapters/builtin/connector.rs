@@ -34,7 +34,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tower::{Service, ServiceExt, service_fn};
 use url::Url;
 
-use super::lost;
+use super::{connection_task::ConnectionTask, lost};
 use crate::vocabulary::{HostError, Secret};
 
 /// A silent connection is probed this often, so that a dead one leaves the pool and a router keeps a live one.
@@ -180,6 +180,7 @@ async fn through_socks(tcp: HttpConnector, proxy: &Intercept, server: Uri) -> Re
 pub(super) struct Link {
     stream: Box<dyn Stream>,
     is_forwarded: bool,
+    task: ConnectionTask,
 }
 
 trait Stream: Connection + Read + Write + Send + Unpin + 'static {}
@@ -188,18 +189,19 @@ impl<T: Connection + Read + Write + Send + Unpin + 'static> Stream for T {}
 
 impl Link {
     fn over(stream: impl Stream) -> Self {
-        Self { stream: Box::new(stream), is_forwarded: false }
+        Self { stream: Box::new(stream), is_forwarded: false, task: ConnectionTask::default() }
     }
 }
 
 impl Connection for Link {
     fn connected(&self) -> Connected {
-        self.stream.connected().proxy(self.is_forwarded)
+        self.stream.connected().proxy(self.is_forwarded).extra(self.task.clone())
     }
 }
 
 impl Read for Link {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+        self.task.note_current();
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }

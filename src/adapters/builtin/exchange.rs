@@ -1,6 +1,6 @@
 //! One model step: sends the request and reads its reply to the end.
 
-use std::{pin::Pin, time::Duration};
+use std::{ops::ControlFlow, pin::Pin, time::Duration};
 
 use tokio::time::{Instant, Sleep};
 
@@ -11,17 +11,19 @@ use super::{
     http::{self, Clients},
     json, lost,
     protocol::Framing,
-    response::Response,
+    response::{Chunk, Response},
 };
 use crate::{
     harness::{Attempt, Hold, Shown},
-    vocabulary::{Failure, Reason, ToolCall},
+    vocabulary::{Failure, HostError, Reason, ToolCall},
 };
 
 /// How long a finished reply is given to send its usage and its end marker.
 const AFTER_FINISH: Duration = Duration::from_secs(1);
 /// How long it is then given to end its body, which lets the connection serve another request.
 const AFTER_MARKER: Duration = Duration::from_millis(100);
+/// Chunks that have arrived together are read together, up to this many bytes, before the host gets their output.
+const BATCH_BYTES: usize = 16 << 10;
 
 /// Runs one step, and returns its calls; none if it was the answer.
 pub(super) async fn run(
@@ -109,10 +111,9 @@ impl Reply<'_> {
                 },
             };
             let was_closed = reader.step.is_closed();
-            let read = match chunk {
-                Ok(Some(chunk)) => framer.push(&chunk, |piece| reader.piece(piece, false)),
-                Ok(None) => break None,
-                Err(error) => break Some(error),
+            let read = match reader.batch(framer, chunk) {
+                ControlFlow::Continue(read) => read,
+                ControlFlow::Break(broken) => break broken,
             };
             let moved_on = reader.step.has_queued_output() || reader.step.is_closed() != was_closed;
             reader.step.flush().await?;
@@ -160,6 +161,23 @@ impl Reader<'_> {
         self.decoder.end(&mut self.step);
         self.step.flush().await?;
         self.step.take_calls()
+    }
+
+    /// Reads this chunk and those that have arrived behind it. Breaks at the body's end, with what broke it.
+    fn batch(&mut self, framer: &mut Splitter, first: Chunk) -> ControlFlow<Option<HostError>, Result<(), Failure>> {
+        let (mut next, mut bytes) = (Some(first), 0);
+        while let Some(chunk) = next {
+            let Ok(Some(chunk)) = chunk else { return ControlFlow::Break(chunk.err()) };
+            if let Err(failure) = framer.push(&chunk, |piece| self.piece(piece, false)) {
+                return ControlFlow::Continue(Err(failure));
+            }
+            // Empty chunks count too, or a flood of them would never end the batch.
+            bytes += chunk.len().max(1);
+            // While it lives, the connection cannot read into the same buffer again.
+            drop(chunk);
+            next = if bytes < BATCH_BYTES { self.response.arrived_chunk() } else { None };
+        }
+        ControlFlow::Continue(Ok(()))
     }
 
     /// `last` says that the body ended inside this piece, so that a fault in it is a cut.

@@ -247,7 +247,7 @@ async fn rejection(attempt: &Attempt, url: &Uri, mut response: Response) -> Fail
     let _ = tokio::time::timeout(ERROR_BODY_WAIT, read).await;
     let mut failure = classify(attempt, &response, &body);
     let status = response.status();
-    if let Response::Own(own) = &response
+    if let Response::Own(own, _) = &response
         && own.status().is_redirection()
         && let Some(location) = location(url, own)
     {

@@ -9,6 +9,7 @@ mod calls;
 mod chat;
 mod chatgpt;
 mod client;
+mod connection_task;
 mod connector;
 mod exchange;
 mod finish;

@@ -16,7 +16,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Step {
     attempt: Attempt,
-    /// Decoders are synchronous and the host may be slow, so output waits here until its chunk is read.
+    /// Decoders are synchronous and the host may be slow, so output waits here until the chunks at hand are read.
     queued: Vec<(Output, Range<usize>)>,
     queued_text: String,
     queued_progress: usize,

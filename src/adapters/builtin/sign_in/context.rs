@@ -77,7 +77,7 @@ impl Sender {
             }
             Self::Own { secure, plain } => {
                 let client = if request.uri().scheme_str() == Some("http") { plain } else { secure };
-                Response::Own(client.send(request).await.map_err(|it| lost::cause(&it.error))?)
+                Response::own(client.send(request).await.map_err(|it| lost::cause(&it.error))?)
             }
         };
         let mut body = Vec::new();

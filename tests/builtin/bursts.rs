@@ -1,0 +1,129 @@
+//! Many HTTP chunks that arrive at once, as they do when a gateway is behind.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use remount::{Event, Reason, Status};
+use serde_json::json;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpStream},
+    runtime::Handle,
+};
+
+use crate::rig::*;
+
+const HEAD: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
+const LAST_CHUNK: &str = "0\r\n\r\n";
+
+fn chunk(data: &str) -> String {
+    format!("{:x}\r\n{data}\r\n", data.len())
+}
+
+fn words(count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("w{number} ")).collect()
+}
+
+fn chunks_of(words: &[String]) -> String {
+    words.iter().map(|word| chunk(&text(CHAT, word))).collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Then {
+    ServeAgain,
+    HangUp,
+}
+
+/// A server that answers each request with `reply` in one write.
+async fn bursting(reply: String, then: Then) -> Rig {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let (mut socket, reply) = (BufReader::new(socket), reply.clone());
+            tokio::spawn(async move {
+                while read_request(&mut socket).await.is_some()
+                    && socket.write_all(reply.as_bytes()).await.is_ok()
+                    && then == Then::ServeAgain
+                {}
+            });
+        }
+    });
+    Rig::new(CHAT, []).with_entry("baseUrl", json!(url))
+}
+
+async fn read_request(socket: &mut BufReader<TcpStream>) -> Option<()> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        socket.read_line(&mut head).await.ok().filter(|bytes| *bytes > 0)?;
+    }
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "))?.parse().ok()?;
+    socket.read_exact(&mut vec![0; length]).await.ok().map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn each_delta_stays_an_event_of_its_own_turn() {
+    let words = words(500);
+    let reply = [HEAD, &chunks_of(&words), &chunk(&finish(CHAT, "stop")), LAST_CHUNK].concat();
+    let runtime = bursting(reply, Then::ServeAgain).await.runtime();
+    let client = async || {
+        for _ in 0..5 {
+            let (mut turn, mut texts) = (runtime.stream("hi").unwrap(), Vec::new());
+            while let Some(event) = turn.next().await {
+                match event {
+                    Event::Text(text) => texts.push(text),
+                    Event::End(result) => assert_eq!(answer(&result), words.concat()),
+                    _ => {}
+                }
+            }
+            assert_eq!(texts, words);
+        }
+    };
+    join_all((0..8).map(|_| client())).await;
+}
+
+#[tokio::test]
+async fn the_text_before_a_fault_reaches_the_host() {
+    let error = event(json!({"error": {"message": "The engine is overloaded.", "type": "overloaded_error"}}));
+    let late = chunk(&says(CHAT, "late")) + LAST_CHUNK;
+    for (rest, reason) in [
+        (chunk("data: {\"choices\":[}\n\n") + &late, Reason::MalformedOutput),
+        (chunk(&error) + &late, Reason::Overloaded),
+        ("no size\r\n".to_owned() + &late, Reason::StreamCut),
+        (LAST_CHUNK.into(), Reason::StreamCut),
+        (String::new(), Reason::StreamCut),
+    ] {
+        let rig = bursting([HEAD, &chunks_of(&words(5)), &rest].concat(), Then::HangUp).await;
+        let Streamed { text, result, .. } = streamed(&rig.runtime()).await;
+        assert_eq!(text, words(5).concat(), "{rest}");
+        assert_eq!((result.status, result.debug_trace[0].reason), (Status::Partial, Some(reason)), "{rest}");
+    }
+}
+
+#[tokio::test]
+async fn what_has_arrived_does_not_wait_for_more() {
+    let rig = bursting([HEAD, &chunks_of(&words(3)), "ff\r\ndata: {"].concat(), Then::ServeAgain).await;
+    let (mut turn, mut seen) = (rig.runtime().stream("hi").unwrap(), String::new());
+    while seen != words(3).concat() {
+        match turn.next().await.unwrap() {
+            Event::Text(text) => seen += &text,
+            Event::AttemptStarted(_) => {}
+            other => panic!("{other:?} came after {seen:?}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_connection_that_closes_with_its_reply_leaves_no_task() {
+    let head = HEAD.replace("\r\n\r\n", "\r\nconnection: close\r\n\r\n");
+    let reply = [&head, &chunks_of(&words(3)), &chunk(&finish(CHAT, "stop")), LAST_CHUNK].concat();
+    let runtime = bursting(reply, Then::HangUp).await.runtime();
+    let alive = || Handle::current().metrics().num_alive_tasks();
+    let before = alive();
+    for _ in 0..50 {
+        answer(&streamed(&runtime).await.result);
+    }
+    tokio::time::pause();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(alive() <= before, "{} tasks are left of {before}", alive());
+}
