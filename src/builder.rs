@@ -225,7 +225,7 @@ impl RuntimeBuilder {
     pub fn build(self) -> Result<Runtime, Error> {
         let Self { config, mut parts, store, builtin, harnesses, tools, max_children, harness_home } = self;
         #[cfg(feature = "builtin")]
-        let builtin = builtin.or_else(|| Some(Arc::new(crate::adapters::builtin::Builtin::new())));
+        parts.registry.set_stateless_builtin(Arc::new(crate::adapters::builtin::Builtin::new()));
         if let Some(builtin) = builtin {
             parts.registry.set_builtin(builtin);
         }

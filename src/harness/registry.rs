@@ -29,11 +29,12 @@ pub enum RegistryError {
 pub(crate) struct Registered {
     pub(crate) harness: Arc<dyn AgentHarness>,
     pub(crate) manifest: Arc<Manifest>,
+    may_keep_sessions: bool,
 }
 
 impl Registered {
     fn new(harness: Arc<dyn AgentHarness>) -> Self {
-        Self { manifest: Arc::new(harness.manifest()), harness }
+        Self { manifest: Arc::new(harness.manifest()), harness, may_keep_sessions: true }
     }
 
     /// The harness's answer, unless it cannot enforce the plan.
@@ -64,6 +65,17 @@ pub(crate) struct Registry {
 impl Registry {
     pub(crate) fn set_builtin(&mut self, harness: Arc<dyn AgentHarness>) {
         self.harnesses.insert(HarnessId::PI, Registered::new(harness));
+    }
+
+    /// As [`set_builtin`](Self::set_builtin), for a harness that is known to have nothing to reset.
+    #[cfg(feature = "builtin")]
+    pub(crate) fn set_stateless_builtin(&mut self, harness: Arc<dyn AgentHarness>) {
+        self.harnesses.insert(HarnessId::PI, Registered { may_keep_sessions: false, ..Registered::new(harness) });
+    }
+
+    /// Whether any harness may have something to forget when a session goes.
+    pub(crate) fn may_keep_sessions(&self) -> bool {
+        self.harnesses.values().any(|entry| entry.may_keep_sessions)
     }
 
     pub(crate) fn register(&mut self, harness: Arc<dyn AgentHarness>) -> Result<(), RegistryError> {

@@ -58,6 +58,10 @@ impl Evictions {
 
 impl EvictionWatcher for Evictions {
     fn evicted(&self, eviction: &Eviction) {
+        // The task would lock the session, which on a durable store is two more writes.
+        if self.hook.is_none() && !self.snapshot.load().registry.may_keep_sessions() {
+            return;
+        }
         let (Some(this), Ok(tokio)) = (self.this.upgrade(), Handle::try_current()) else { return };
         self.tasks.spawn_on(handle(this, eviction.clone()), &tokio);
     }
