@@ -14,7 +14,8 @@ const RECEIPT_BYTES: usize = 2 * (size_of::<Receipt>() + 2 * size_of::<Expiry>()
 /// One session's records, and a running count of their size.
 #[derive(Default)]
 pub(super) struct Session {
-    state: SessionState,
+    /// `None` stands for the default, which most sessions keep. It is most of an entry's size.
+    state: Option<Box<SessionState>>,
     messages: Arc<Vec<Message>>,
     receipts: HashMap<Fingerprint, (Receipt, Expiry)>,
     message_bytes: usize,
@@ -22,8 +23,16 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn state(&self) -> &SessionState {
-        &self.state
+    pub(super) fn state(&self) -> SessionState {
+        self.state.as_deref().cloned().unwrap_or_default()
+    }
+
+    pub(super) fn has_state(&self) -> bool {
+        self.state.is_some()
+    }
+
+    pub(super) fn has_open_turn(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state.turn_due().is_some())
     }
 
     pub(super) fn messages(&self) -> &Arc<Vec<Message>> {
@@ -40,16 +49,20 @@ impl Session {
 
     /// Whether it holds anything but bare idempotency keys.
     pub(super) fn has_content(&self) -> bool {
-        !self.messages.is_empty() || self.result_bytes > 0 || self.state != SessionState::default()
+        !self.messages.is_empty() || self.result_bytes > 0 || self.has_state()
     }
 
     pub(super) fn bytes(&self) -> usize {
         let receipts = self.receipts.len() * RECEIPT_BYTES + self.result_bytes;
-        SESSION_BYTES + size::of_state(&self.state) + self.message_bytes + receipts
+        SESSION_BYTES + self.state.as_deref().map_or(0, size::of_state) + self.message_bytes + receipts
     }
 
-    pub(super) fn replace_state(&mut self, state: SessionState) -> SessionState {
-        std::mem::replace(&mut self.state, state)
+    pub(super) fn set_state(&mut self, state: &SessionState) {
+        self.state = (*state != SessionState::default()).then(|| Box::new(state.clone()));
+    }
+
+    pub(super) fn take_state(&mut self) -> SessionState {
+        self.state.take().map(|state| *state).unwrap_or_default()
     }
 
     pub(super) fn clear_messages(&mut self) {

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     host::{Eviction, ListedSession, Listing, Query, Retention, StoredSession, Write},
-    vocabulary::{Clock, Fingerprint, Message, SessionKey, SessionState, Timestamp},
+    vocabulary::{Clock, Fingerprint, Message, SessionKey, Timestamp},
 };
 
 /// How many expired records of a kind one write removes. It adds at most one, so removal keeps ahead.
@@ -116,7 +116,7 @@ impl Sessions {
         let receipt = query.receipt.and_then(|key| session?.receipt(key)).map(|(receipt, (expires, _))| {
             receipt.clone().with_remaining(expires.since(self.clock.now()), self.clock.synchronized().now())
         });
-        let state = session.map(|session| session.state().clone()).unwrap_or_default();
+        let state = session.map(Session::state).unwrap_or_default();
         let all = session.filter(|_| query.messages).map_or(&self.no_messages, Session::messages);
         let places = query.page.map_or(query.from.place(&state).min(all.len())..all.len(), |it| it.places(all.len()));
         let skipped = places.start;
@@ -134,9 +134,9 @@ impl Sessions {
         // Only the first names are kept, so a page takes one pass and no memory beyond its own.
         let mut first = BTreeMap::new();
         for (key, entry) in &self.entries {
-            let state = entry.session.state();
-            if (entry.session.messages().is_empty() && *state == SessionState::default())
-                || (listing.only_open && state.turn_due().is_none())
+            let session = &entry.session;
+            if (session.messages().is_empty() && !session.has_state())
+                || (listing.only_open && !session.has_open_turn())
             {
                 continue;
             }
@@ -150,7 +150,7 @@ impl Sessions {
         }
         let listed = |(key, entry): (&SessionKey, &Entry)| {
             let idle = self.clock.now().since(entry.written);
-            ListedSession::new(key.clone(), entry.session.state().clone(), idle, self.is_locked(key))
+            ListedSession::new(key.clone(), entry.session.state(), idle, self.is_locked(key))
         };
         first.into_values().map(listed).collect()
     }
@@ -184,7 +184,7 @@ impl Sessions {
         }
         entry.session.append(write.append);
         if let Some(state) = write.state {
-            entry.session.replace_state(state.clone());
+            entry.session.set_state(state);
             self.open_turns.set(key, state.turn_due().map(|due| now + due.since(write.now)));
         }
         if let Some(receipt) = write.receipt {
@@ -251,16 +251,15 @@ impl Sessions {
     }
 
     fn evict_oldest(&mut self, list: List) {
-        let Some(key) = self.lists[list as usize].pop_front() else { return };
+        let Some(key) = self.oldest(list).cloned() else { return };
         let Some(mut entry) = self.take(&key) else { return };
-        if self.is_locked(&key) || entry.session.state().turn_due().is_some() {
+        if self.is_locked(&key) || entry.session.has_open_turn() {
             return self.put(&key, entry, None);
         } else if entry.session.has_receipts() && list != List::Keyed {
             return self.put(&key, entry, Some(List::Keyed));
         }
         if entry.session.has_content() {
-            let state = entry.session.replace_state(SessionState::default());
-            self.evictions.push(Eviction::new(key.clone(), entry.named, state));
+            self.evictions.push(Eviction::new(key.clone(), entry.named, entry.session.take_state()));
         }
         // The bare keys stay, and still stop a repeat from running a tool twice.
         if entry.session.has_receipts() {

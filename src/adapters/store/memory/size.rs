@@ -17,7 +17,7 @@ pub(in crate::adapters::store) fn of_messages(messages: &[Message]) -> usize {
 pub(super) fn of_state(state: &SessionState) -> usize {
     let threads = state.threads.values().map(|thread| MAP_NODE * size_of::<NativeThread>() + of_text(&thread.handle));
     let unfinished = state.unfinished.as_deref().map_or(0, of_record);
-    state.user_model.as_deref().map_or(0, of_text) + threads.sum::<usize>() + unfinished
+    size_of_val(state) + state.user_model.as_deref().map_or(0, of_text) + threads.sum::<usize>() + unfinished
 }
 
 fn of_record(record: &TurnRecord) -> usize {
