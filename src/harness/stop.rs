@@ -3,7 +3,10 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use tokio::time::Instant;
+use tokio::{
+    task::coop::unconstrained,
+    time::{Instant, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::vocabulary::{Failure, Reason};
@@ -56,6 +59,7 @@ impl Stop {
         self.cause.get() == Some(&Cause::Handover)
     }
 
+    #[cold]
     fn trip(&self, cause: Cause) -> Failure {
         let cause = *self.cause.get_or_init(|| cause);
         self.token.cancel();
@@ -82,18 +86,25 @@ impl Stop {
 
     /// Runs `work` until it is done or the turn must stop.
     pub(crate) async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            output = work => Ok(output),
+            // Work that is always ready uses up the task's budget, and the timer would never be heard.
+            cause = unconstrained(self.stopped()) => Err(self.trip(cause)),
+        }
+    }
+
+    async fn stopped(&self) -> Cause {
         let deadline = async {
             match self.deadline {
-                Some(deadline) => tokio::time::sleep_until(deadline).await,
+                Some(deadline) => sleep_until(deadline).await,
                 None => std::future::pending().await,
             }
         };
         tokio::select! {
             biased;
-            output = work => Ok(output),
-            // Work that is always ready uses up the task's budget, and the timer would never be heard.
-            () = tokio::task::coop::unconstrained(deadline) => Err(self.trip(Cause::Deadline)),
-            () = self.token.cancelled() => Err(self.trip(Cause::Cancelled)),
+            () = deadline => Cause::Deadline,
+            () = self.token.cancelled() => Cause::Cancelled,
         }
     }
 }

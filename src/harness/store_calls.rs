@@ -3,6 +3,7 @@
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
+use tokio::{task::coop::unconstrained, time::sleep};
 
 use crate::host::{SessionLock, StoreError};
 
@@ -14,10 +15,15 @@ pub(crate) async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {
-    match tokio::time::timeout(limit, AssertUnwindSafe(call).catch_unwind()).await {
-        Ok(Ok(answer)) => answer,
-        Ok(Err(_)) => Err(StoreError::Unavailable("it panicked".into())),
-        Err(_) => Err(StoreError::Unavailable(format!("no answer within {limit:?}").into())),
+    tokio::select! {
+        biased;
+        answer = AssertUnwindSafe(call).catch_unwind() => {
+            answer.unwrap_or_else(|_| Err(StoreError::Unavailable("it panicked".into())))
+        }
+        // A store that answers at once needs no timer.
+        () = unconstrained(async { sleep(limit).await }) => {
+            Err(StoreError::Unavailable(format!("no answer within {limit:?}").into()))
+        }
     }
 }
 

@@ -46,7 +46,7 @@ pub(crate) struct Parts {
 pub(super) struct Core {
     pub(super) snapshot: Arc<ArcSwap<Snapshot>>,
     pub(super) sources: Mutex<Sources>,
-    pub(super) store: Arc<dyn Store>,
+    store: Arc<dyn Store>,
     pub(super) evictions: Arc<Evictions>,
     pub(super) hooks: Arc<Hooks>,
     pub(super) observers: Arc<[Box<dyn Observer>]>,
@@ -94,5 +94,10 @@ impl Core {
             chores: TaskTracker::new(),
             clock: StoreClock::new(store),
         }
+    }
+
+    /// An `Arc` of a store is a store too, but each call through it would be boxed twice.
+    pub(super) fn store(&self) -> &dyn Store {
+        &*self.store
     }
 }

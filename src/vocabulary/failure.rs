@@ -232,6 +232,7 @@ pub(crate) enum Blame {
 
 impl Failure {
     /// A failure for this reason. Secrets are removed from `detail` before anyone sees it.
+    #[cold]
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
         Self {
             reason,

@@ -113,7 +113,7 @@ impl Runtime {
 
     /// The pauses in force or waiting for their probe, soonest first.
     pub async fn pauses(&self) -> Result<Vec<Pause>, Error> {
-        let stored = within(STORE_TIMEOUT, self.core.store.all_pauses()).await?;
+        let stored = within(STORE_TIMEOUT, self.core.store().all_pauses()).await?;
         let (snapshot, now) = (self.core.snapshot.load(), self.core.clock.synchronized().now());
         let current = stored.into_iter().filter_map(|pause| in_own_time(pause, snapshot.config.failover(), now));
         let mut pauses: Vec<_> = current.filter(|pause| pause.until.is_some()).map(Pause::for_display).collect();
@@ -123,6 +123,6 @@ impl Runtime {
 
     /// Ends every pause, and forgets the failures behind them.
     pub async fn clear_pauses(&self) -> Result<(), Error> {
-        Ok(within(STORE_TIMEOUT, self.core.store.clear_pauses()).await?)
+        Ok(within(STORE_TIMEOUT, self.core.store().clear_pauses()).await?)
     }
 }

@@ -123,7 +123,7 @@ impl Session {
                 return stored.map(|()| true).map_err(|failure| StoreError::Unavailable(failure.into()).into());
             }
             // A turn of this process is about to start or to end, and the store cannot tell which.
-            let is_held = match within(STORE_TIMEOUT, core.store.signal(&self.key, &signal)).await {
+            let is_held = match within(STORE_TIMEOUT, core.store().signal(&self.key, &signal)).await {
                 Err(StoreError::Unsupported(_)) if core.queues.has_turn(&self.key) => true,
                 is_held => is_held? || core.queues.has_turn(&self.key),
             };
@@ -178,7 +178,7 @@ impl Session {
         let core = &self.runtime.core;
         let (tries, mut was_held) = (Tries::lasting(ONE_TRY), false);
         loop {
-            let is_held = within(STORE_TIMEOUT, core.store.signal(key, &Signal(Order::Cancel))).await?;
+            let is_held = within(STORE_TIMEOUT, core.store().signal(key, &Signal(Order::Cancel))).await?;
             if !is_held && self.state_of(key).await?.turn_due().is_none() {
                 return Ok(was_held);
             }

@@ -55,7 +55,7 @@ impl Runtime {
             let most = CLAIM_AT_ONCE.min(MOST_RUNNING - running.len()).min(core.queues.room());
             let due = match most {
                 0 => Ok(Vec::new()),
-                most => within(STORE_TIMEOUT, core.store.claim_due_turns(most, CLAIM_TIME)).await,
+                most => within(STORE_TIMEOUT, core.store().claim_due_turns(most, CLAIM_TIME)).await,
             };
             let due = match due {
                 Err(error @ StoreError::Unsupported(_)) => return Err(error.into()),

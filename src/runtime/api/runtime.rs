@@ -94,7 +94,7 @@ impl Runtime {
     /// On a durable store a turn that is stopped is left open for another gateway, and its result
     /// [says so](AgentRunResult::open). No tool then starts in the second half of `grace`, so that running ones can finish.
     pub async fn shutdown(&self, grace: Duration) {
-        let Core { queues, chores, snapshot, store, .. } = &*self.core;
+        let (Core { queues, chores, snapshot, .. }, store) = (&*self.core, self.core.store());
         queues.close();
         let undisturbed = if store.is_durable() { grace / 2 } else { grace };
         if timeout(undisturbed, queues.drained()).await.is_err() {
@@ -120,6 +120,9 @@ impl Runtime {
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let harnesses = &self.core.snapshot.load().registry;
-        f.debug_struct("Runtime").field("harnesses", harnesses).field("store", &self.core.store).finish_non_exhaustive()
+        f.debug_struct("Runtime")
+            .field("harnesses", harnesses)
+            .field("store", &self.core.store())
+            .finish_non_exhaustive()
     }
 }

@@ -108,7 +108,7 @@ impl Session {
 
     /// The stored transcript, oldest first. An unknown session has none.
     pub async fn history(&self) -> Result<Vec<Message>, Error> {
-        let read = self.runtime.core.store.read(&self.key, Query { messages: true, ..Query::default() });
+        let read = self.runtime.core.store().read(&self.key, Query { messages: true, ..Query::default() });
         let mut messages = within(STORE_TIMEOUT, read).await?.messages;
         reunite_retries(&mut messages);
         Ok(Arc::unwrap_or_clone(messages))
@@ -118,7 +118,7 @@ impl Session {
     pub async fn page(&self, before: Option<usize>, most: usize) -> Result<HistoryPage, Error> {
         let page = Page { before: before.unwrap_or(usize::MAX), most };
         let read =
-            self.runtime.core.store.read(&self.key, Query { messages: true, page: Some(page), ..Query::default() });
+            self.runtime.core.store().read(&self.key, Query { messages: true, page: Some(page), ..Query::default() });
         let stored = within(STORE_TIMEOUT, read).await?;
         // A store may give more than it was asked for.
         let places = page.places(stored.skipped + stored.messages.len());
@@ -234,7 +234,7 @@ impl Session {
     }
 
     pub(super) async fn state_of(&self, key: &SessionKey) -> Result<SessionState, StoreError> {
-        Ok(within(STORE_TIMEOUT, self.runtime.core.store.read(key, Query::default())).await?.state)
+        Ok(within(STORE_TIMEOUT, self.runtime.core.store().read(key, Query::default())).await?.state)
     }
 
     /// The session, and the side session of its cron turns.

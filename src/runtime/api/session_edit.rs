@@ -57,14 +57,14 @@ impl<'a> SessionEdit<'a> {
         let mut ticket = core.queues.join(key, &stop, most_waiting, Purpose::Edit)?;
         let locking = async {
             ticket.wait().await;
-            core.store.lock(key).await
+            core.store().lock(key).await
         };
         let lock = stop.guard(locking).await.map_err(|_| Error::ShuttingDown)??;
         Ok(Self { core, key, lock, _ticket: ticket })
     }
 
     pub(super) async fn state(&mut self) -> Result<SessionState, StoreError> {
-        Ok(within(STORE_TIMEOUT, self.core.store.read(self.key, Query::default())).await?.state)
+        Ok(within(STORE_TIMEOUT, self.core.store().read(self.key, Query::default())).await?.state)
     }
 
     /// Stores what `change` makes of the state, with what it closes, and frees the session.

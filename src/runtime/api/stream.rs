@@ -26,12 +26,12 @@ pub struct Turn {
 
 #[derive(Debug)]
 enum State {
-    Running(JoinHandle<AgentRunResult>),
+    Running(JoinHandle<Arc<AgentRunResult>>),
     Ended(Arc<AgentRunResult>),
 }
 
 impl Turn {
-    pub(super) fn new(events: mpsc::Receiver<Event>, stop: Arc<Stop>, task: JoinHandle<AgentRunResult>) -> Self {
+    pub(super) fn new(events: mpsc::Receiver<Event>, stop: Arc<Stop>, task: JoinHandle<Arc<AgentRunResult>>) -> Self {
         Self { events, stop, state: State::Running(task), has_yielded_end: false }
     }
 
@@ -57,7 +57,7 @@ impl Turn {
         let result = match &mut self.state {
             State::Ended(result) => result.clone(),
             State::Running(task) => match ready!(task.poll_unpin(cx)).map_err(|error| error.try_into_panic()) {
-                Ok(result) => Arc::new(result),
+                Ok(result) => result,
                 Err(Ok(panic)) => std::panic::resume_unwind(panic),
                 Err(Err(_)) => panic!("the tokio runtime that ran this turn has shut down"),
             },
@@ -96,7 +96,7 @@ impl Drop for Turn {
 
 /// Runs a turn on the caller's task. If it is dropped, the cancelled turn closes its journal on a task of its own.
 pub(super) struct FinishOnDrop {
-    pub(super) turn: Option<BoxFuture<'static, AgentRunResult>>,
+    pub(super) turn: Option<BoxFuture<'static, Arc<AgentRunResult>>>,
     pub(super) stop: Arc<Stop>,
 }
 
@@ -110,7 +110,7 @@ impl Future for FinishOnDrop {
         if polled.is_pending() {
             self.turn = Some(turn);
         }
-        polled
+        polled.map(Arc::unwrap_or_clone)
     }
 }
 

@@ -98,7 +98,7 @@ impl Listed<'_> {
     async fn next(&mut self) -> Result<Option<ListedSession>, Error> {
         if self.batch.len() == 0 && !self.is_last {
             let listing = Listing { after: self.after.as_ref(), ..self.first };
-            let batch = within(STORE_TIMEOUT, self.runtime.core.store.list_sessions(listing)).await?;
+            let batch = within(STORE_TIMEOUT, self.runtime.core.store().list_sessions(listing)).await?;
             self.is_last = batch.len() < self.first.most;
             self.after = batch.last().map(|session| session.key.clone());
             self.batch = batch.into_iter();

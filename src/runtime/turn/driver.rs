@@ -137,11 +137,13 @@ impl<'a, B: Backend> Driver<'a, B> {
     }
 
     pub(super) async fn tell(&mut self, fact: Fact) {
-        let Effects { pauses, session, events } = self.state.apply(fact, self.backend.now());
+        let mut now = self.backend.now();
+        let Effects { pauses, session, events } = self.state.apply(fact, now);
         if let Some(update) = pauses {
-            self.pauses.update(&update, self.backend.now()).await;
+            self.pauses.update(&update, now).await;
+            now = self.backend.now();
         }
-        self.state.apply(Fact::Pauses(self.pauses.records().clone()), self.backend.now());
+        self.state.apply(Fact::Pauses(self.pauses.records().clone()), now);
         session.into_iter().for_each(|change| self.backend.change_session(change));
         for event in events {
             self.backend.publish(event).await;

@@ -77,23 +77,24 @@ impl QueuedTurn {
     }
 
     /// This future must run to its end, so that the journal is closed. Cancel it through its `Stop`.
-    pub(crate) fn run(mut self) -> BoxFuture<'static, AgentRunResult> {
+    pub(crate) fn run(mut self) -> BoxFuture<'static, Arc<AgentRunResult>> {
         spans::within(self.span.clone(), Box::pin(async move { self.conclude().await }))
     }
 
-    async fn conclude(&mut self) -> AgentRunResult {
+    async fn conclude(&mut self) -> Arc<AgentRunResult> {
         // Host code that panics must not leave a stream without its end.
         let result = AssertUnwindSafe(self.admit_and_run()).catch_unwind().await;
         let result = result.unwrap_or_else(|_| Err(Failure::new(Reason::HostError, "the host's code panicked")));
-        let result = result.map_or_else(|failure| self.summarized(self.request.refusal(failure), false), |it| *it);
+        let result = match result {
+            Ok(result) => Arc::from(result),
+            Err(failure) => Arc::new(self.summarized(self.request.refusal(failure), false)),
+        };
         let content = self.core.hooks.captures_content.then_some(&self.request.snapshot.scrubber);
         spans::turn_ended(&self.span, &result, content);
-        if self.core.observers.is_empty() {
-            return result;
+        if !self.core.observers.is_empty() {
+            self.events().observe(&Event::End(result.clone()));
         }
-        let result = Arc::new(result);
-        self.events().observe(&Event::End(result.clone()));
-        Arc::unwrap_or_clone(result)
+        result
     }
 
     /// `Err` if the turn was not admitted.

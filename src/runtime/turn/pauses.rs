@@ -55,7 +55,7 @@ impl<'a> SharedPauses<'a> {
     pub(super) async fn read(&mut self, keys: &[KeySlot], now: Timestamp) {
         let Some(model) = keys.first().map(|key| key.pauses.model) else { return };
         let names: Vec<_> = keys.iter().flat_map(|key| key.pauses.of_key()).chain([model]).collect();
-        match within(PAUSE_TIMEOUT, self.core.store.pauses(&names)).await {
+        match within(PAUSE_TIMEOUT, self.core.store().pauses(&names)).await {
             Ok(stored) => {
                 for (name, pause) in names.into_iter().zip(stored) {
                     if self.rehearsal.as_ref().is_none_or(|own| !own.stored.contains_key(&name)) {
@@ -107,7 +107,7 @@ impl<'a> SharedPauses<'a> {
             return true;
         }
         let rival = async {
-            let store = &self.core.store;
+            let store = self.core.store();
             if self.rehearsal.is_some()
                 || within(PAUSE_TIMEOUT, store.swap_pause(name, known.as_ref(), changed.as_ref(), now)).await?
             {

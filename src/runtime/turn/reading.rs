@@ -27,7 +27,7 @@ pub(super) async fn take_session(
 ) -> Result<(Box<dyn SessionLock>, Option<Receipt>), StoreError> {
     let lock = async {
         ticket.wait().await;
-        core.store.lock(request.policy().session()).await
+        core.store().lock(request.policy().session()).await
     };
     let mut seen = None;
     let lock = match request.idempotency_key {
@@ -50,7 +50,7 @@ async fn watch_receipt(
 ) -> Result<Infallible, StoreError> {
     sleep(FIRST_LOOK).await;
     loop {
-        let read = core.store.read(request.policy().session(), Query { receipt: Some(key), ..Query::default() });
+        let read = core.store().read(request.policy().session(), Query { receipt: Some(key), ..Query::default() });
         if let Some(receipt) = within(STORE_TIMEOUT, read).await?.receipt {
             *seen = Some(receipt);
         }
@@ -91,7 +91,7 @@ pub(super) async fn read_history(
 pub(super) async fn read_turn(core: &Core, session: &SessionKey, question: &TurnId) -> Result<History, StoreError> {
     let mut page = Page { before: usize::MAX, most: 256 };
     loop {
-        let read = core.store.read(session, Query { messages: true, page: Some(page), ..Query::default() });
+        let read = core.store().read(session, Query { messages: true, page: Some(page), ..Query::default() });
         let StoredSession { messages, skipped, .. } = within(STORE_TIMEOUT, read).await?;
         let is_own = |message: &Message| message.question() == Some(question);
         // The turn's other user messages are steering, and have a note.
@@ -111,7 +111,7 @@ async fn read(
     from: ReadFrom,
 ) -> Result<StoredSession, StoreError> {
     let query = Query { messages: request.uses_stored_history(), receipt, from, page: None };
-    let mut stored = within(STORE_TIMEOUT, core.store.read(request.policy().session(), query)).await?;
+    let mut stored = within(STORE_TIMEOUT, core.store().read(request.policy().session(), query)).await?;
     if !query.messages {
         (stored.messages, stored.skipped) = (request.supplied_history.clone().unwrap_or_default(), 0);
     } else if stored.skipped > from.place(&stored.state) {
