@@ -10,73 +10,47 @@
 //! - Messages that no call depends on stay in memory, and go when their attempt fails.
 //! - After one failed write nothing more is written, since that write may have been applied.
 //!
-//! Locks are taken in this order: the session's, an attempt's state, the scrubber, the entries. Only the
-//! session's is held across an await.
+//! Locks are taken in this order: the writer's, an attempt's, the scrubber, the entries. Only the writer's is held
+//! across an await.
 
-use std::{
-    collections::HashSet,
-    mem::take,
-    sync::{Arc, OnceLock},
-};
+mod messages;
+mod session;
+mod writer;
 
-use hashlink::LinkedHashMap;
+use std::{mem::take, sync::Arc};
+
 use parking_lot::Mutex;
+pub(crate) use session::RecordSource;
 
-use super::store_calls::{STORE_TIMEOUT, release, within};
+use self::{
+    messages::Messages,
+    session::{Identity, Session},
+    writer::Writer,
+};
 use crate::{
-    host::{SessionLock, StoreError, Write},
-    policy::{CallState, Calls, Opening, Progress, Reservation, Unsettled, call_digest, is_finished},
+    host::SessionLock,
+    policy::{CallState, Calls, Opening, Progress, Unsettled, call_digest},
     vocabulary::{
         AgentRunResult, Answer, Approval, CallId, Clock, Effect, Failure, Fingerprint, HarnessId, JournalNote, Message,
-        OpenState, Part, PendingCall, Reason, Reported, Role, SessionState, Spend, StepNote, Target, ToolCall,
-        ToolResult, TurnId, TurnRecord,
+        OpenState, Part, PendingCall, Reason, Reported, Role, SessionState, Spend, StepNote, Target, Timestamp,
+        ToolCall, ToolResult,
     },
 };
 
-/// The request behind a turn. Most turns need no record, so it is encoded only when one is made.
-pub(crate) trait RecordSource: Send + Sync {
-    fn encode(&self) -> Arc<str>;
-
-    /// What the turn is if its host dies; `None` if nothing is to take it up unasked.
-    fn when_orphaned(&self) -> Option<OpenState>;
-}
-
 pub(crate) struct Journal {
-    session_is_unnamed: bool,
-    lock: tokio::sync::Mutex<Option<Box<dyn SessionLock>>>,
-    write_failure: OnceLock<Failure>,
+    writer: tokio::sync::Mutex<Writer>,
     entries: Mutex<Entries>,
 }
 
 struct Entries {
-    turn: TurnId,
-    clock: Clock,
-    request: Arc<dyn RecordSource>,
-    /// From the user's message on.
-    messages: Vec<Message>,
-    /// How many of `messages` outlive a failed attempt.
-    kept: usize,
-    /// How many of `messages` the store has.
-    stored: usize,
-    /// The failed turn whose stored question this one answers.
-    retried: Option<TurnId>,
-    clears_transcript: bool,
+    messages: Messages,
+    session: Session,
     calls: Calls,
-    /// The calls in `messages` that have no result, each with the place of its message.
-    unanswered: LinkedHashMap<CallId, usize>,
     /// Calls that the record is to hold once their step is added.
     to_hold: Vec<CallId>,
     /// Why no further call may start.
     suspension: Option<OpenState>,
-    takes_steering: bool,
-    steering_ids: HashSet<Fingerprint>,
     tool_answered_user: bool,
-    reservation: Option<Reservation>,
-    reservation_changed: bool,
-    /// It holds the turn's record.
-    session: SessionState,
-    session_changed: bool,
-    is_open_in_store: bool,
 }
 
 /// The result of an action that an earlier attempt completed.
@@ -96,72 +70,40 @@ impl Journal {
         session: SessionState,
         clock: Clock,
     ) -> Self {
-        let Opening {
-            turn,
-            messages,
-            is_stored,
-            retried,
-            clears_transcript,
-            drops_record,
-            session_is_unnamed,
-            reservation,
-        } = opening;
+        let identity = Identity { turn: opening.turn, retried: opening.retried, request, clock };
         let entries = Entries {
-            turn,
-            clock,
-            request,
-            kept: messages.len(),
-            stored: if is_stored { messages.len() } else { 0 },
-            messages,
-            retried,
-            clears_transcript,
+            messages: Messages::new(opening.messages, opening.is_stored, opening.clears_transcript),
+            session: Session::new(identity, session, opening.drops_record, opening.reservation),
             calls: Calls::default(),
-            unanswered: LinkedHashMap::new(),
             to_hold: Vec::new(),
             suspension: None,
-            takes_steering: true,
-            // A sender may not yet have seen that an earlier run or turn took its message.
-            steering_ids: session.steered.iter().copied().collect(),
             tool_answered_user: false,
-            reservation_changed: reservation.is_some(),
-            reservation,
-            is_open_in_store: session.turn_due().is_some(),
-            session,
-            session_changed: drops_record,
         };
-        let (lock, entries) = (tokio::sync::Mutex::new(Some(lock)), Mutex::new(entries));
-        Self { session_is_unnamed, lock, write_failure: OnceLock::new(), entries }
+        Self { writer: Writer::new(lock, opening.session_is_unnamed, clock).into(), entries: entries.into() }
     }
 
     /// Counts a resume, learns the calls of the earlier runs, and gives those that must be settled.
     pub(crate) fn resume(&self) -> Vec<Unsettled> {
-        let entries = &mut *self.entries.lock();
-        let (state, now) = (entries.request.when_orphaned(), entries.clock.now());
-        let Some(record) = &mut entries.session.unfinished else { return Vec::new() };
-        (record.state, record.due, record.resumes) = (state, now, record.resumes + 1);
-        let (calls, unsettled) = Calls::restore(&entries.messages, record);
-        for message in record.own(&entries.messages) {
-            entries.unanswered.extend(message.calls().map(|call| (call.id.clone(), 0)));
-            message.results().for_each(|result| _ = entries.unanswered.remove(&result.call_id));
-        }
-        (entries.calls, entries.session_changed) = (calls, true);
+        let Entries { messages, session, calls, .. } = &mut *self.entries.lock();
+        let Some(record) = session.resume() else { return Vec::new() };
+        let unsettled;
+        (*calls, unsettled) = Calls::restore(messages.all(), record);
+        messages.find_unanswered(record);
         unsettled
     }
 
     /// Reads the turn's messages. `read` must not call the journal.
     pub(crate) fn read<T>(&self, read: impl FnOnce(&[Message]) -> T) -> T {
-        read(&self.entries.lock().messages)
+        read(self.entries.lock().messages.all())
     }
 
     pub(crate) fn read_session<T>(&self, read: impl FnOnce(&SessionState) -> T) -> T {
-        read(&self.entries.lock().session)
+        read(self.entries.lock().session.state())
     }
 
     /// Changes the session's state, which the next commit stores.
     pub(crate) fn change_session<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
-        let mut entries = self.entries.lock();
-        entries.session_changed = true;
-        change(&mut entries.session)
+        change(self.entries.lock().session.change_state())
     }
 
     pub(crate) fn progress(&self) -> Progress {
@@ -169,7 +111,7 @@ impl Journal {
     }
 
     pub(super) fn has_answered_every_call(&self) -> bool {
-        self.entries.lock().unanswered.is_empty()
+        self.entries.lock().messages.has_answered_every_call()
     }
 
     pub(crate) fn has_calls(&self) -> bool {
@@ -202,7 +144,7 @@ impl Journal {
     pub(super) fn begin_attempt(&self, harness: HarnessId) {
         let entries = &mut *self.entries.lock();
         entries.calls.begin_attempt(harness);
-        entries.takes_steering = true;
+        entries.session.set_takes_steering(true);
     }
 
     /// Counts a model step that the turn goes on from, and returns how many it has had.
@@ -229,7 +171,8 @@ impl Journal {
     pub(super) fn hold_back(&self, id: &CallId, needs_approval: bool) -> Option<RecordedAction> {
         let Entries { calls, messages, .. } = &mut *self.entries.lock();
         let earlier = calls.hold_back(id, needs_approval)?;
-        let result = messages.iter().rev().flat_map(Message::results).find(|result| result.call_id == *earlier.id)?;
+        let result =
+            messages.all().iter().rev().flat_map(Message::results).find(|result| result.call_id == *earlier.id)?;
         Some(RecordedAction { result: result.clone(), since: earlier.since.into_iter().map(String::from).collect() })
     }
 
@@ -259,19 +202,22 @@ impl Journal {
 
     /// Adds a reply that no attempt has journalled.
     pub(crate) fn add_reply(&self, message: Message) {
-        self.entries.lock().push(message);
+        let entries = &mut *self.entries.lock();
+        entries.messages.push(entries.own(message));
     }
 
     /// Adds what the runtime tells the model of an answer that will not do.
     pub(super) fn correct(&self, text: String) {
-        self.entries.lock().push(Message::user(text).noted(JournalNote::Correction));
+        self.add_reply(Message::user(text).noted(JournalNote::Correction));
     }
 
     /// Drops the answers that were sent back, unless a call has come to depend on them. True if there were any.
     pub(super) fn forget_misses(&self) -> bool {
-        let Entries { messages, kept, .. } = &mut *self.entries.lock();
-        let has_any = messages.iter().skip(*kept).any(Message::is_correction);
-        messages.truncate(if has_any { *kept } else { usize::MAX });
+        let messages = &mut self.entries.lock().messages;
+        let has_any = messages.not_kept().iter().any(Message::is_correction);
+        if has_any {
+            messages.roll_back();
+        }
         has_any
     }
 
@@ -306,8 +252,7 @@ impl Journal {
 
     /// Drops what a failed attempt said after its last committed step.
     pub(super) fn roll_back(&self) {
-        let entries = &mut *self.entries.lock();
-        entries.messages.truncate(entries.kept);
+        self.entries.lock().messages.roll_back();
     }
 }
 
@@ -316,8 +261,8 @@ impl Journal {
     /// Suspends the turn until the call is decided.
     pub(super) fn ask(&self, call: &CallId, pending: PendingCall) {
         let entries = &mut *self.entries.lock();
-        let now = entries.clock.now();
-        entries.record().await_approval(Approval { call: call.clone(), pending, answer: None }, now);
+        let now = entries.now();
+        entries.session.change_record().await_approval(Approval { call: call.clone(), pending, answer: None }, now);
         entries.suspension = Some(OpenState::AwaitingApproval);
     }
 
@@ -339,29 +284,29 @@ impl Journal {
 
     pub(super) fn answer_for(&self, call: &CallId) -> Option<Answer> {
         let entries = self.entries.lock();
-        entries.session.unfinished.as_ref()?.answer_for(call, entries.clock.now())
+        entries.session.record()?.answer_for(call, entries.now())
     }
 
     /// Readies a call for its real result. One whose stored result says "unknown" is made again in a step of its own.
     pub(super) fn reopen(&self, unsettled: &mut Unsettled, effect: Effect, may_have_run: bool, spend: Spend) {
         let (entries, call) = (&mut *self.entries.lock(), &mut unsettled.call);
         let state = if may_have_run { CallState::Started } else { CallState::Proposed };
-        if entries.unanswered.contains_key(&call.id) {
+        if entries.messages.is_unanswered(&call.id) {
             return entries.calls.set_state(&call.id, state);
         }
         let earlier_id = std::mem::replace(&mut call.id, entries.unused_id());
-        let approvals = entries.record().approvals.iter_mut();
+        let approvals = entries.session.change_record().approvals.iter_mut();
         approvals.filter(|approval| approval.call == earlier_id).for_each(|approval| approval.call = call.id.clone());
         entries.calls.add(call, call_digest(call), effect, unsettled.number, state);
         entries.to_hold.extend((!may_have_run).then(|| call.id.clone()));
         entries.add_step(Message::new(Role::Assistant, [Part::Call(call.clone())]), &unsettled.by, spend);
-        entries.kept = entries.messages.len();
+        entries.messages.keep_all();
     }
 
     /// Tells the model that nobody knows what became of the call, unless it has been told.
     pub(super) fn leave_unknown(&self, id: &CallId) {
         let entries = &mut *self.entries.lock();
-        if entries.unanswered.contains_key(id) {
+        if entries.messages.is_unanswered(id) {
             entries.answer(ToolResult::outcome_unknown(id), false, CallState::Unknown);
         }
     }
@@ -384,22 +329,11 @@ impl Journal {
 impl Journal {
     /// Takes a message for the model's next step, once for each id. False if there will be none, or `most` wait.
     pub(crate) fn steer(&self, id: Fingerprint, message: Message, most: usize) -> bool {
-        let entries = &mut *self.entries.lock();
-        if !entries.steering_ids.contains(&id) {
-            if !entries.takes_steering || entries.steering().len() >= most {
-                return false;
-            }
-            let now = entries.clock.now();
-            entries.record().steer(message, now);
-            entries.steering_ids.insert(id);
-        }
-        entries.session.note_steering(id);
-        entries.session_changed = true;
-        true
+        self.entries.lock().session.steer(id, message, most)
     }
 
     pub(super) fn has_steering(&self) -> bool {
-        !self.entries.lock().steering().is_empty()
+        !self.entries.lock().session.steering().is_empty()
     }
 
     /// Moves the steering into the conversation, unless that would part a call from its result.
@@ -409,9 +343,10 @@ impl Journal {
 
     /// Takes no more steering, since the model has answered. False if some waits, so that the turn must go on.
     pub(super) fn close_to_steering(&self) -> bool {
-        let entries = &mut *self.entries.lock();
-        entries.takes_steering = !entries.steering().is_empty();
-        !entries.takes_steering
+        let session = &mut self.entries.lock().session;
+        let has_none = session.steering().is_empty();
+        session.set_takes_steering(!has_none);
+        has_none
     }
 }
 
@@ -420,7 +355,7 @@ impl Journal {
     /// Closes what the turn leaves behind, unless it stays open.
     pub(crate) fn wind_up(&self, stays_open: bool) {
         let entries = &mut *self.entries.lock();
-        entries.takes_steering = false;
+        entries.session.set_takes_steering(false);
         entries.close_calls(stays_open, stays_open);
         if !stays_open {
             entries.take_in_steering();
@@ -430,38 +365,26 @@ impl Journal {
     /// Has the next commit store what a resume is to find, or remove the record. Completes `result` from it.
     pub(crate) fn conclude(&self, result: &mut AgentRunResult, spend: Spend) {
         let entries = &mut *self.entries.lock();
-        if is_finished(result) {
-            entries.session_changed |= entries.session.unfinished.take().is_some();
-        } else {
-            let (now, acted) = (entries.clock.now(), entries.calls.progress() != Progress::NoAction);
-            let reported = Reported { messages: entries.messages.len(), spend };
-            let record = entries.record();
-            (record.acted, record.reported) = (acted, reported);
-            record.end_run(result, now);
-            if !record.has_resumes_left() {
-                (record.state, result.open) = (None, None);
-                entries.take_in_steering();
-            }
+        let reported = Reported { messages: entries.messages.all().len(), spend };
+        if !entries.session.end_run(result, entries.calls.progress() != Progress::NoAction, reported) {
+            entries.take_in_steering();
         }
     }
 
     /// Gives the idempotency key what a repeat of it is to get.
     pub(crate) fn close_reservation(&self, result: &AgentRunResult) {
         let entries = &mut *self.entries.lock();
-        if let Some(reservation) = &mut entries.reservation {
-            reservation.close(result, entries.calls.progress() != Progress::NoAction, entries.clock.now());
-            entries.reservation_changed = true;
-        }
+        entries.session.close_reservation(result, entries.calls.progress() != Progress::NoAction);
     }
 
     /// Whether the store, as far as this turn knows, has a record that recovery would take up.
     pub(crate) fn is_left_open(&self) -> bool {
-        self.entries.lock().is_open_in_store
+        self.entries.lock().session.is_open_in_store()
     }
 
     /// Keeps all messages so far, and stores whatever has changed. Callers never drop this future.
     pub(crate) async fn commit(&self) -> Result<(), Failure> {
-        self.entries.lock().keep_all();
+        self.entries.lock().messages.keep_all();
         self.store().await
     }
 
@@ -469,9 +392,9 @@ impl Journal {
     pub(super) async fn commit_calls(&self, acts: bool) -> Result<(), Failure> {
         {
             let entries = &mut *self.entries.lock();
-            entries.keep_all();
-            if entries.session.unfinished.is_none() {
-                entries.record();
+            entries.messages.keep_all();
+            if entries.session.record().is_none() {
+                entries.session.change_record();
             }
         }
         self.write(acts).await
@@ -480,8 +403,8 @@ impl Journal {
     /// Stores that a journalled call may start, if the store does not know yet. Callers never drop this future.
     pub(super) async fn let_start(&self, id: &CallId, acts: bool) -> Result<(), Failure> {
         let is_news = {
-            let entries = &mut *self.entries.lock();
-            entries.unhold(id) || entries.session.unfinished.as_ref().is_none_or(|record| !record.acted)
+            let session = &mut self.entries.lock().session;
+            session.unhold(id) || !session.has_acted()
         };
         // If the call before it could not be journalled, neither could this one.
         self.write(acts && is_news).await
@@ -489,7 +412,7 @@ impl Journal {
 
     /// Stores that the prompt is going to an agent whose actions cannot be seen.
     pub(super) async fn lose_sight(&self) -> Result<(), Failure> {
-        self.entries.lock().record().acted_unseen = true;
+        self.entries.lock().session.change_record().acted_unseen = true;
         self.commit_calls(true).await?;
         self.entries.lock().calls.lose_sight();
         Ok(())
@@ -502,165 +425,118 @@ impl Journal {
 
     /// Frees the session.
     pub(crate) async fn release(&self) {
-        if let Some(lock) = self.lock.lock().await.take() {
-            release(lock).await;
-        }
+        self.writer.lock().await.release().await;
     }
 
     async fn write(&self, before_acting: bool) -> Result<(), Failure> {
-        let mut lock = self.lock.lock().await;
-        if let Some(failure) = self.write_failure.get() {
-            return Err(failure.clone());
-        }
-        let (clear, append, session, receipt, now) = {
-            let entries = &mut *self.entries.lock();
+        let mut writer = self.writer.lock().await;
+        writer.check()?;
+        let (transcript, session) = {
+            let Entries { messages, session, .. } = &mut *self.entries.lock();
             if before_acting {
-                entries.note_action();
+                session.note_action();
             }
-            let receipt = entries.reservation.as_ref().filter(|_| take(&mut entries.reservation_changed));
-            (
-                take(&mut entries.clears_transcript),
-                entries.messages.get(entries.stored..entries.kept).unwrap_or_default().to_vec(),
-                take(&mut entries.session_changed).then(|| Box::new(entries.session.clone())),
-                receipt.map(|reservation| reservation.receipt().clone()),
-                entries.clock.now(),
-            )
+            (messages.take_change(), session.take_change())
         };
         // The write before an action checks the lock's fence, so it is made even with nothing to store.
-        if !before_acting && !clear && append.is_empty() && session.is_none() && receipt.is_none() {
-            return Ok(());
+        if before_acting || !transcript.is_empty() || !session.is_empty() {
+            writer.write(&transcript, &session).await?;
+            let entries = &mut *self.entries.lock();
+            entries.messages.note_stored(&transcript);
+            entries.session.note_stored(&session);
         }
-        let lock = lock.as_mut().ok_or(StoreError::LockLost)?;
-        let (state, receipt) = (session.as_deref(), receipt.as_ref());
-        let write =
-            Write { clear, erase: false, append: &append, state, receipt, now, unnamed: self.session_is_unnamed };
-        let written = within(STORE_TIMEOUT, lock.write(write)).await;
-        written.map_err(|error| self.write_failure.get_or_init(|| error.into()).clone())?;
-        let entries = &mut *self.entries.lock();
-        entries.stored += append.len();
-        entries.is_open_in_store = state.map_or(entries.is_open_in_store, |state| state.turn_due().is_some());
         Ok(())
     }
 }
 
+/// The rules that span messages, calls and the record.
 impl Entries {
-    /// The turn's record, to be stored with the next write.
-    fn record(&mut self) -> &mut TurnRecord {
-        self.session_changed = true;
-        self.session.unfinished.get_or_insert_with(|| {
-            let key = self.reservation.as_ref().map(Reservation::key);
-            let record = TurnRecord::new(self.turn.clone(), self.retried.clone(), self.request.encode(), key);
-            Box::new(TurnRecord { state: self.request.when_orphaned(), due: self.clock.now(), ..record })
-        })
+    fn now(&self) -> Timestamp {
+        self.session.identity().clock.now()
     }
 
     fn invocation_id(&self, number: usize) -> String {
-        format!("{}-{number}", self.turn)
+        format!("{}-{number}", self.session.identity().turn)
     }
 
     fn unused_id(&self) -> CallId {
         format!("call_{}", self.invocation_id(self.calls.next_number())).into()
     }
 
-    fn note_action(&mut self) {
-        if let Some(reservation) = &mut self.reservation {
-            self.reservation_changed |= reservation.note_action();
-        }
-        if self.session.unfinished.as_ref().is_none_or(|record| !record.acted) {
-            self.record().acted = true;
-        }
-    }
-
-    fn keep_all(&mut self) {
-        self.kept = self.messages.len();
-    }
-
-    fn push(&mut self, message: Message) {
-        self.messages.push(message.in_turn(&self.turn).answering(self.retried.as_ref()).at(self.clock.now()));
+    /// The message, marked as this turn's.
+    fn own(&self, message: Message) -> Message {
+        let Identity { turn, retried, .. } = self.session.identity();
+        message.in_turn(turn).answering(retried.as_ref()).at(self.now())
     }
 
     fn add_step(&mut self, mut message: Message, by: &Arc<Target>, spend: Spend) {
         let calls: Vec<_> = message.calls().filter_map(|call| self.calls.note(&call.id)).collect();
-        if !calls.is_empty() {
-            self.unanswered.extend(message.calls().map(|call| (call.id.clone(), self.messages.len())));
+        if calls.is_empty() {
+            self.messages.push(self.own(message));
+        } else {
             message =
                 message.noted(JournalNote::Step(StepNote { by: by.clone(), steps: self.calls.steps(), spend, calls }));
+            self.messages.push_step(self.own(message));
         }
-        self.push(message);
-        let held: Vec<_> = self.to_hold.extract_if(.., |id| self.unanswered.contains_key(id)).collect();
+        let held: Vec<_> = self.to_hold.extract_if(.., |id| self.messages.is_unanswered(id)).collect();
         if !held.is_empty() {
-            self.record().held.extend(held);
+            self.session.change_record().held.extend(held);
             // The record must never name a call that the store lacks.
-            self.keep_all();
+            self.messages.keep_all();
         }
     }
 
-    /// True if the record held the call.
-    fn unhold(&mut self, id: &CallId) -> bool {
-        let is_held = self.session.unfinished.as_ref().is_some_and(|record| record.held.contains(id));
-        if is_held {
-            self.record().held.retain(|held| held != id);
-        }
-        is_held
-    }
-
+    /// As [`add_result`](Self::add_result), for a result that the turn has got by going on.
     fn answer(&mut self, result: ToolResult, redacted: bool, state: CallState) {
-        self.calls.set_state(&result.call_id, state);
-        self.unhold(&result.call_id);
-        let called_at = self.unanswered.remove(&result.call_id);
-        let mut message = Message::new(Role::Tool, [Part::Result(result)]);
+        if self.add_result(result, redacted, state) {
+            self.session.reset_resumes();
+        }
+    }
+
+    /// True if it completes a step that is kept.
+    fn add_result(&mut self, result: ToolResult, redacted: bool, state: CallState) -> bool {
+        let id = result.call_id.clone();
+        self.calls.set_state(&id, state);
+        self.session.unhold(&id);
+        let mut message = self.own(Message::new(Role::Tool, [Part::Result(result)]));
         message.redacted = redacted;
-        self.push(match state {
+        let message = match state {
             CallState::Done => message,
             CallState::Unknown => message.noted(JournalNote::Unknown),
             _ => message.noted(JournalNote::NotRun),
-        });
-        if called_at.is_some_and(|at| at < self.kept) {
-            self.keep_all();
-            let has_completed_a_step = self.unanswered.is_empty() && state != CallState::Unknown;
-            let is_dated = |record: &TurnRecord| record.resumes > 0 || !record.approvals.is_empty();
-            if has_completed_a_step && self.session.unfinished.as_deref().is_some_and(is_dated) {
-                self.record().resumes = 0;
-                // A call in doubt may yet have to run, and must not be put to a second decision.
-                let is_in_doubt = |approval: &Approval| self.calls.state(&approval.call) == Some(CallState::Unknown);
-                self.session.unfinished.iter_mut().for_each(|record| record.approvals.retain(is_in_doubt));
-            }
+        };
+        let is_kept = self.messages.push_result(&id, message);
+        let completes = is_kept && self.messages.has_answered_every_call() && state != CallState::Unknown;
+        if completes {
+            self.session.drop_approvals(|call| self.calls.state(call) == Some(CallState::Unknown));
         }
+        completes
     }
 
-    /// True if an outcome is unknown.
+    /// True if an outcome is unknown. A step that has to be closed leaves the count of resumes as it is.
     fn close_calls(&mut self, keeps_unstarted: bool, keeps_started: bool) -> bool {
-        let (mut any_unknown, resumes) = (false, self.session.unfinished.as_ref().map(|record| record.resumes));
-        for (id, at) in self.unanswered.iter().map(|(id, at)| (id.clone(), *at)).collect::<Vec<_>>() {
-            match self.calls.state(&id).filter(|_| at < self.kept) {
-                Some(CallState::Started) if keeps_started => any_unknown = true,
-                Some(CallState::Proposed | CallState::AwaitingApproval) if keeps_unstarted => {
-                    self.unhold(&id);
-                    self.record().held.push(id);
+        let mut any_unknown = false;
+        for id in self.messages.unanswered() {
+            match (self.calls.state(&id), self.messages.is_kept(&id)) {
+                (Some(CallState::Started), true) if keeps_started => any_unknown = true,
+                (Some(CallState::Proposed | CallState::AwaitingApproval), true) if keeps_unstarted => {
+                    self.session.unhold(&id);
+                    self.session.change_record().held.push(id);
                 }
-                _ if self.calls.state(&id) == Some(CallState::Started) => {
+                (Some(CallState::Started), _) => {
                     any_unknown = true;
-                    self.answer(ToolResult::outcome_unknown(&id), false, CallState::Unknown);
+                    self.add_result(ToolResult::outcome_unknown(&id), false, CallState::Unknown);
                 }
-                _ => self.answer(ToolResult::not_run(&id), false, CallState::Refused),
+                _ => _ = self.add_result(ToolResult::not_run(&id), false, CallState::Refused),
             }
-        }
-        // A step that had to be closed is not a completed one.
-        if let Some((record, resumes)) = self.session.unfinished.as_mut().zip(resumes) {
-            record.resumes = resumes;
         }
         any_unknown
     }
 
-    fn steering(&self) -> &[Message] {
-        self.session.unfinished.as_ref().map_or(&[], |record| &record.steering)
-    }
-
     fn take_in_steering(&mut self) {
-        if !self.steering().is_empty() && self.unanswered.is_empty() {
-            let steering = take(&mut self.record().steering);
-            self.messages.extend(steering);
-            self.keep_all();
+        if !self.session.steering().is_empty() && self.messages.has_answered_every_call() {
+            take(&mut self.session.change_record().steering).into_iter().for_each(|it| self.messages.push(it));
+            self.messages.keep_all();
         }
     }
 }
