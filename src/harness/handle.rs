@@ -49,7 +49,7 @@ impl Attempt {
     /// or those of an earlier attempt that this one must continue from. The runtime compacts it between steps,
     /// so read it anew for each.
     pub fn messages(&self) -> Vec<Message> {
-        let view = self.state.hand_out_view();
+        let view = self.state.requests.hand_out_view();
         self.state.turn().journal.read(|own| self.plan().transcript().project(view.of(own)))
     }
 
@@ -61,8 +61,8 @@ impl Attempt {
 
     /// The key for the next model request: the plan's, or what the host replaced it with as it neared its end.
     pub async fn credential(&self) -> Result<Option<Secret>, Failure> {
-        match &self.state.setup.host_key {
-            Some(key) if self.state.has_had_a_step() => {
+        match &self.state.life.setup.host_key {
+            Some(key) if self.state.life.has_had_a_step() => {
                 let _hold = self.hold();
                 Box::pin(key.secret(self.state.turn())).await.map(Some)
             }
@@ -73,7 +73,7 @@ impl Attempt {
     /// Whether the turn has something else that it has not tried. If so, a harness that would have to
     /// wait for room returns [`Failure::harness_busy`] instead.
     pub fn has_alternative(&self) -> bool {
-        self.state.setup.has_alternative
+        self.state.life.setup.has_alternative
     }
 
     /// Reads a provider's error by the host's classifiers, then by the built-in rules.
@@ -99,62 +99,62 @@ impl Attempt {
 impl Attempt {
     /// Reports more of the reply. It waits while the host's consumer is behind.
     pub async fn text(&self, delta: &str) -> Result<(), Failure> {
-        self.state.text(delta).await
+        self.state.output.text(delta).await
     }
 
     /// Reports more of what the model says about its work, where the provider tells that from the reply.
     pub async fn commentary(&self, delta: &str) -> Result<(), Failure> {
-        self.state.commentary(delta).await
+        self.state.output.commentary(delta).await
     }
 
     /// Says that `text`, which this step has reported as part of the reply, was commentary. It leaves the
     /// answer, though a host that streams has had it as text.
     pub fn recast_as_commentary(&self, text: &str) -> Result<(), Failure> {
-        self.state.recast_as_commentary(text)
+        self.state.output.recast_as_commentary(text)
     }
 
     /// Reports that a block of thinking has opened. Until the model moves on, it may be as silent as a
     /// reasoning model.
     pub fn begin_thinking(&self) -> Result<(), Failure> {
-        self.state.begin_thinking()
+        self.state.output.begin_thinking()
     }
 
     /// Reports more of the model's reasoning.
     pub async fn reasoning(&self, delta: &str) -> Result<(), Failure> {
-        self.state.reasoning(delta).await
+        self.state.output.reasoning(delta).await
     }
 
     /// Ends a block of reasoning, which may be empty, with what the provider needs to take it back.
     pub fn sign_reasoning(&self, signature: impl Into<String>) -> Result<(), Failure> {
-        self.state.sign_reasoning(signature.into())
+        self.state.output.sign_reasoning(signature.into())
     }
 
     /// Says that all that this step has reported as the reply was reasoning.
     #[cfg(feature = "builtin")]
     pub(crate) fn recast_as_reasoning(&self) {
-        self.state.recast_as_reasoning();
+        self.state.output.recast_as_reasoning();
     }
 
     /// Reports that the reasoning which ends this step came before the rest, though it is reported after it.
     #[cfg(feature = "builtin")]
     pub(crate) fn note_late_reasoning(&self) {
-        self.state.note_late_reasoning();
+        self.state.output.note_late_reasoning();
     }
 
     /// Reports that the step's next call stands here among its text and reasoning. Unmarked calls come last.
     pub fn mark_call(&self) -> Result<(), Failure> {
-        self.state.mark_call()
+        self.state.output.mark_call()
     }
 
     /// Reports more of the JSON text of the step's call at `index`, for a host that shows calls as they are written.
     /// It counts as [progress](Self::progress). The whole call still goes to [`call_tools`](Self::call_tools).
     pub async fn arguments(&self, index: usize, id: &str, name: &str, delta: &str) -> Result<(), Failure> {
-        self.state.arguments(index, id, name, delta).await
+        self.state.output.arguments(index, id, name, delta).await
     }
 
     /// Reports the harness's plan, whole.
     pub async fn update_plan(&self, mut steps: Vec<PlanStep>) -> Result<(), Failure> {
-        self.state.note_plan(steps.iter().map(|step| step.text.len()).sum(), !steps.is_empty())?;
+        self.state.output.note_plan(steps.iter().map(|step| step.text.len()).sum(), !steps.is_empty())?;
         for step in &mut steps {
             self.state.turn().scrubber.read().scrub_string(&mut step.text);
         }
@@ -165,7 +165,7 @@ impl Attempt {
 
     /// Adds a file to the reply.
     pub fn media(&self, media: Media) -> Result<(), Failure> {
-        self.state.media(media)
+        self.state.output.media(media)
     }
 
     /// Reports `bytes` of output that is neither text nor reasoning, such as part of a tool call.
@@ -173,12 +173,12 @@ impl Attempt {
     /// Like them it shows that the model is alive, and counts towards the limit on a reply.
     /// Keep-alives are not output.
     pub fn progress(&self, bytes: usize) -> Result<(), Failure> {
-        self.state.progress(bytes)
+        self.state.output.progress(bytes)
     }
 
     /// Adds to the attempt's token count. Report each model request's tokens once, before its tool calls.
     pub fn add_usage(&self, usage: Usage) {
-        self.state.add_usage(usage);
+        self.state.requests.add_usage(usage);
     }
 }
 
@@ -256,7 +256,7 @@ impl Attempt {
     /// Stops the output timers until the guard drops, for work that the harness bounds itself,
     /// such as starting its program.
     pub fn hold(&self) -> Hold {
-        self.state.hold()
+        self.state.life.hold()
     }
 
     /// Keeps the session locked after the turn, for a few seconds at most, until the guard drops.
@@ -267,7 +267,7 @@ impl Attempt {
 
     /// Resolves when the attempt has ended, for tasks that the harness spawned.
     pub async fn ended(&self) {
-        self.state.ended().await;
+        self.state.life.ended().await;
     }
 }
 

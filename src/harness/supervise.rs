@@ -32,7 +32,7 @@ impl Supervisor {
     pub(crate) async fn run(&self, harness: &dyn AgentHarness) -> AttemptReport {
         let (ran, closing) = {
             let mut conversation =
-                pin!(AssertUnwindSafe(self.converse(harness)).catch_unwind().instrument(self.0.span()));
+                pin!(AssertUnwindSafe(self.converse(harness)).catch_unwind().instrument(self.0.life.span()));
             // A harness that is always ready uses up the task's budget, and the timers would never be heard.
             let interruption = tokio::task::coop::unconstrained(self.interruption());
             // The set polls the timers only when they wake it, and not for each chunk of the reply.
@@ -44,7 +44,7 @@ impl Supervisor {
                 }
                 Some(failure) = timers.next() => Err(failure),
             };
-            (ran, self.0.close())
+            (ran, self.0.life.close())
         };
         // Boxed, so that an open stream does not keep the space that its report takes.
         Box::pin(self.report(ran, closing)).await
@@ -52,25 +52,25 @@ impl Supervisor {
 
     /// Resolves to true at the milestone, or to false if the attempt ends before it.
     pub(crate) async fn reaches(&self, milestone: Milestone) -> bool {
-        self.0.reaches(milestone).await
+        self.0.life.reaches(milestone).await
     }
 
     /// Runs the harness, and again if its answer is a call written as text, misses what the request asked, or came
     /// before the host's steering.
     async fn converse(&self, harness: &dyn AgentHarness) -> Result<(), Failure> {
-        let is_opaque = self.0.setup.manifest.own_tools == OwnTools::Opaque;
+        let is_opaque = self.0.life.setup.manifest.own_tools == OwnTools::Opaque;
         loop {
             let ran = harness.run_attempt(Attempt::new(self.0.clone())).await;
-            if self.0.take_restart() {
+            if self.0.requests.take_restart() {
                 continue;
             }
             ran?;
-            match self.0.call_in_place_of_answer() {
+            match self.0.output.call_in_place_of_answer() {
                 Some(_) if is_opaque => {
                     return Err(Failure::new(Reason::ToolFailures, "the model wrote a tool call as text"));
                 }
                 Some(call) => Box::pin(gate::send_back_written_call(&self.0, call)).await?,
-                None => match self.0.correction()? {
+                None => match self.0.output.correction()? {
                     Some(correction) => Box::pin(self.send_back(correction)).await?,
                     None if self.0.turn().journal.close_to_steering() => return Ok(()),
                     None => Box::pin(self.keep_early_answer()).await?,
@@ -89,7 +89,7 @@ impl Supervisor {
             attempt.turn().journal.correct(correction);
             acting.finish().await
         };
-        self.0.journalled(Box::pin(send)).await
+        self.0.life.journalled(Box::pin(send)).await
     }
 
     /// Journals an answer that the turn goes on from, and readies the next request.
@@ -102,18 +102,18 @@ impl Supervisor {
             threads::keep_bindings(&attempt);
             attempt.turn().journal.take_in_steering();
             attempt.turn().journal.commit().await?;
-            attempt.text_is_stored();
+            attempt.output.text_is_stored();
             acting.finish().await
         };
-        self.0.journalled(Box::pin(keep)).await
+        self.0.life.journalled(Box::pin(keep)).await
     }
 
     /// Resolves when the attempt must end although the harness has not returned.
     async fn interruption(&self) -> Failure {
         let stop = &self.0.turn().stop;
-        let mut ended = pin!(self.0.ended());
+        let mut ended = pin!(self.0.life.ended());
         loop {
-            let next = match stop.check().and_then(|()| self.0.check()).and_then(|()| self.0.next_timer()) {
+            let next = match stop.check().and_then(|()| self.0.life.check()).and_then(|()| self.0.life.next_timer()) {
                 Ok(next) => stop.deadline.map_or(next, |deadline: Instant| deadline.min(next)),
                 Err(failure) => return failure,
             };
@@ -152,7 +152,7 @@ impl Supervisor {
             }
         };
         let failure = failure.map(|failure| self.without_secrets(failure));
-        attempt.tell_usage().await;
+        attempt.requests.tell_usage().await;
         let report = attempt.finish(failure.as_ref().filter(|it| it.reason != Reason::AwaitingApproval));
         // A host that has stopped reading has nothing to take back, unless that was how it cancelled.
         let is_watched = turn.events.stream().is_some() || turn.stop.check().is_err();
@@ -170,10 +170,10 @@ impl Supervisor {
 
     /// Journals the last step, if it is an answer.
     async fn keep_answer(&self, end: StepEnd) -> Result<String, Failure> {
-        let (reason, detail) = match (self.0.lack_of_answer(), end) {
+        let (reason, detail) = match (self.0.output.lack_of_answer(), end) {
             (Some(reason), StepEnd::CutShort) => (reason, "the model ran out of output tokens before it answered"),
             (Some(reason), _) => (reason, "the model finished without an answer"),
-            (None, StepEnd::CutShort) if self.0.written_call().is_some() => {
+            (None, StepEnd::CutShort) if self.0.output.written_call().is_some() => {
                 (Reason::MalformedOutput, "the model ran out of output tokens while writing a call as text")
             }
             (None, _) => return self.keep_reply(end).await,

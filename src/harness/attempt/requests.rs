@@ -1,43 +1,115 @@
 //! What an attempt's model requests hold, and what they have used.
 
-use crate::{
-    policy::View,
-    vocabulary::{Bill, StepUsage},
+use std::{
+    mem::take,
+    sync::{Arc, atomic::Ordering},
 };
 
+use parking_lot::Mutex;
+
+use super::life::Life;
+use crate::{
+    harness::{fit::Fitted, manifest::OwnTools},
+    policy::View,
+    vocabulary::{Bill, Dollars, Event, Failure, Reason, StepUsage, Usage},
+};
+
+pub(crate) struct Requests {
+    life: Arc<Life>,
+    state: Mutex<State>,
+}
+
 #[derive(Default)]
-pub(super) struct Requests {
-    pub(super) view: View,
+struct State {
+    view: View,
     /// The harness has read the view since the last step.
-    pub(super) is_read: bool,
+    is_read: bool,
     /// The harness keeps the conversation itself, so a change of view would not reach its model.
-    pub(super) has_own_thread: bool,
+    has_own_thread: bool,
     /// The harness has been told to return, so that it can be run again with the host's steering.
-    pub(super) must_restart: bool,
-    pub(super) bill: Option<Bill>,
+    must_restart: bool,
+    bill: Option<Bill>,
     /// Usage that the host has not been told.
-    pub(super) untold: Vec<StepUsage>,
+    untold: Vec<StepUsage>,
     last_request_tokens: Option<u64>,
 }
 
+/// The provider's count of a request that held just the view, where it gave one.
+pub(super) struct Counted(pub(super) Option<u64>);
+
+/// What the model is shown.
 impl Requests {
-    pub(super) fn new(view: View) -> Self {
-        Self { view, ..Self::default() }
+    pub(super) fn new(life: Arc<Life>, first: Fitted) -> Self {
+        life.plan().room_for_reply.store(first.room_for_reply.unwrap_or(0), Ordering::Relaxed);
+        Self { life, state: Mutex::new(State { view: first.view, ..State::default() }) }
     }
 
-    pub(super) fn add(&mut self, step: StepUsage) -> Bill {
-        let bill = Bill { usage: step.usage, cost: step.cost_usd };
-        bill.add_to(&mut self.bill);
-        self.last_request_tokens = Some(step.usage.prompt).filter(|tokens| *tokens > 0);
-        self.untold.push(step);
-        bill
+    pub(super) fn set_next(&self, next: Fitted) {
+        self.life.plan().room_for_reply.store(next.room_for_reply.unwrap_or(0), Ordering::Relaxed);
+        self.state.lock().view = next.view;
     }
 
-    /// Ends a request. If it held just the view, gives the provider's count of it, where there is one.
-    pub(super) fn close(&mut self) -> Option<Counted> {
-        let tokens = self.last_request_tokens.take();
-        (std::mem::take(&mut self.is_read) && !self.has_own_thread).then_some(Counted(tokens))
+    pub(crate) fn view(&self) -> View {
+        self.state.lock().view.clone()
+    }
+
+    /// The view for the harness to read, which from now on holds what the host has said to the turn.
+    pub(crate) fn hand_out_view(&self) -> View {
+        self.life.turn().journal.take_in_steering();
+        let mut state = self.state.lock();
+        state.is_read = true;
+        state.view.clone()
+    }
+
+    pub(super) fn note_own_thread(&self) {
+        self.life.turn().journal.take_in_steering();
+        self.state.lock().has_own_thread = true;
+    }
+
+    /// `Err` if the harness must be run anew, because its own thread would not show the host's steering to the model.
+    pub(super) fn check_steering(&self) -> Result<(), Failure> {
+        let (mut state, journal) = (self.state.lock(), &self.life.turn().journal);
+        let may_restart = state.has_own_thread && self.life.setup.manifest.own_tools != OwnTools::Opaque;
+        if !(may_restart && journal.has_steering() && journal.has_answered_every_call()) {
+            return Ok(());
+        }
+        state.must_restart = true;
+        Err(Failure::new(Reason::Cancelled, "the conversation has changed, so the harness is run again"))
+    }
+
+    pub(crate) fn take_restart(&self) -> bool {
+        take(&mut self.state.lock().must_restart) && self.life.check().is_ok()
     }
 }
 
-pub(super) struct Counted(pub(super) Option<u64>);
+/// What the requests have used.
+impl Requests {
+    pub(crate) fn add_usage(&self, usage: Usage) {
+        let route = self.life.plan().route();
+        let bill = Bill { usage, cost: route.cost_usd(usage).map(Dollars::from) };
+        let mut state = self.state.lock();
+        bill.add_to(&mut state.bill);
+        state.last_request_tokens = Some(usage.prompt).filter(|tokens| *tokens > 0);
+        state.untold.push(StepUsage { model: route.model().clone(), usage, cost_usd: bill.cost });
+        self.life.note_bill(bill);
+        self.life.turn().meter.add(bill);
+    }
+
+    pub(crate) async fn tell_usage(&self) {
+        let untold = take(&mut self.state.lock().untold);
+        for step in untold {
+            self.life.turn().events.emit(Event::Usage(Arc::new(step))).await;
+        }
+    }
+
+    pub(super) fn bill(&self) -> Option<Bill> {
+        self.state.lock().bill
+    }
+
+    /// Ends a request. `None` if it held something other than the view.
+    pub(super) fn close(&self) -> Option<Counted> {
+        let mut state = self.state.lock();
+        let tokens = state.last_request_tokens.take();
+        (take(&mut state.is_read) && !state.has_own_thread).then_some(Counted(tokens))
+    }
+}

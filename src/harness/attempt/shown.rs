@@ -15,7 +15,7 @@ pub(crate) struct Shown {
 impl Shown {
     /// Moves on to the next request, and returns its messages.
     pub(in crate::harness) fn next(&mut self, attempt: &AttemptState) -> &[Message] {
-        let (view, transcript) = (attempt.hand_out_view(), attempt.plan().transcript());
+        let (view, transcript) = (attempt.requests.hand_out_view(), attempt.plan().transcript());
         let earlier = std::mem::take(&mut self.projection);
         (self.own, self.projection) = attempt.turn().journal.read(|own| {
             let step = own.get(self.own..).filter(|_| self.view.as_ref().is_some_and(|last| last.is(&view)));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::state::AttemptState;
+use super::state::{AttemptState, Bindings};
 use crate::vocabulary::{Failure, Fingerprint, Message, NativeThread};
 
 /// A native thread that can be resumed. See [`Attempt::resume_thread`](crate::harness::Attempt::resume_thread).
@@ -17,8 +17,8 @@ pub struct Resumed {
 
 /// Unbinds the harness's thread, durably, and returns it if it still mirrors the transcript.
 pub(crate) async fn resume(attempt: &Arc<AttemptState>) -> Result<Option<Resumed>, Failure> {
-    let (turn, harness) = (attempt.setup.turn.clone(), attempt.plan().observability().harness.clone());
-    attempt.note_own_thread();
+    let (turn, harness) = (attempt.life.setup.turn.clone(), attempt.plan().observability().harness.clone());
+    attempt.requests.note_own_thread();
     if attempt.plan().safe_mode || !turn.journal.read_session(|it| it.threads.contains_key(&harness)) {
         return Ok(None);
     }
@@ -26,7 +26,7 @@ pub(crate) async fn resume(attempt: &Arc<AttemptState>) -> Result<Option<Resumed
         let thread = turn.journal.change_session(|session| session.threads.remove(&harness));
         turn.journal.store().await.map(|()| thread)
     };
-    let thread = attempt.journalled(Box::pin(unbind)).await?;
+    let thread = attempt.life.journalled(Box::pin(unbind)).await?;
     let transcript = transcript(attempt);
     Ok(thread.and_then(|thread| {
         let (seen, missed) = transcript.split_at_checked(thread.seen)?;
@@ -37,7 +37,7 @@ pub(crate) async fn resume(attempt: &Arc<AttemptState>) -> Result<Option<Resumed
 
 /// Puts what the harness asked to bind into the session's state. The reply must be in the journal.
 pub(crate) fn keep_bindings(attempt: &AttemptState) {
-    let (journal, (thread, pin)) = (&attempt.turn().journal, attempt.take_bindings());
+    let (journal, Bindings { thread, pin }) = (&attempt.turn().journal, attempt.take_bindings());
     if let Some(handle) = thread.filter(|_| !attempt.plan().safe_mode) {
         let transcript = transcript(attempt);
         let thread = NativeThread { handle, seen: transcript.len(), digest: digest(&transcript) };
@@ -50,7 +50,7 @@ pub(crate) fn keep_bindings(attempt: &AttemptState) {
 }
 
 fn transcript(attempt: &AttemptState) -> Vec<Message> {
-    let view = attempt.view();
+    let view = attempt.requests.view();
     attempt.turn().journal.read(|own| view.of(own).cloned().collect())
 }
 

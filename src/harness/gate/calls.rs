@@ -30,13 +30,13 @@ pub(crate) async fn call_tools(
     calls: Vec<ToolCall>,
 ) -> Result<Vec<ToolResult>, Failure> {
     if calls.is_empty() {
-        return attempt.check().map(|()| Vec::new());
+        return attempt.life.check().map(|()| Vec::new());
     }
-    calls.iter().try_for_each(nesting::check_call).map_err(|failure| attempt.revoke(failure))?;
+    calls.iter().try_for_each(nesting::check_call).map_err(|failure| attempt.life.revoke(failure))?;
     let acting = attempt.start_acting()?;
     // Each takes its place before anything is awaited, so that calls keep the order in which they came.
     let calls = calls.into_iter().map(|call| read(attempt, order, call)).collect();
-    let results = attempt.journalled(Box::pin(run_step(attempt.clone(), calls, acting))).await?;
+    let results = attempt.life.journalled(Box::pin(run_step(attempt.clone(), calls, acting))).await?;
     attempt.check_steering()?;
     Ok(results.into_iter().map(|result| attempt.plan().transcript().show(result)).collect())
 }
@@ -46,7 +46,7 @@ pub(crate) async fn send_back_written_call(
     attempt: &Arc<AttemptState>,
     (at, tool): (usize, String),
 ) -> Result<(), Failure> {
-    attempt.cut_text(at);
+    attempt.output.cut_text(at);
     let acting = attempt.start_acting()?;
     let passage = Passage::propose(attempt, ToolCall::new("", tool, serde_json::json!({})), Effect::Action, None);
     let refuse = async move {
@@ -54,7 +54,7 @@ pub(crate) async fn send_back_written_call(
         passage.refuse(Refusal::Mistake(WRITTEN_AS_TEXT.into())).await;
         acting.finish().await
     };
-    attempt.journalled(Box::pin(refuse)).await
+    attempt.life.journalled(Box::pin(refuse)).await
 }
 
 /// Finds the call's tool, and applies policy and the schema.

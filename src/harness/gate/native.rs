@@ -42,7 +42,7 @@ impl NativeAction {
             passage.finish(output, span).await?;
             acting.finish().await
         };
-        attempt.journalled(Box::pin(finish)).await
+        attempt.life.journalled(Box::pin(finish)).await
     }
 }
 
@@ -79,7 +79,7 @@ impl AnnouncedAction {
 }
 
 pub(crate) async fn ask_native(attempt: &Arc<AttemptState>, call: ToolCall) -> Result<Permission, Failure> {
-    nesting::check_call(&call).map_err(|failure| attempt.revoke(failure))?;
+    nesting::check_call(&call).map_err(|failure| attempt.life.revoke(failure))?;
     decide(Passage::propose(attempt, call, Effect::NativeAction, None), false).await
 }
 
@@ -111,7 +111,7 @@ async fn decide(passage: Passage, is_journalled: bool) -> Result<Permission, Fai
         let span = passage.report_start().await;
         Ok(Permission::Granted(NativeAction { passage, acting, span }))
     };
-    attempt.journalled(Box::pin(decide)).await
+    attempt.life.journalled(Box::pin(decide)).await
 }
 
 pub(crate) async fn announce_native(
@@ -129,14 +129,14 @@ pub(crate) async fn announce_native(
         Passage::journal(passage.attempt(), &[(&passage, Entry::Starting)]).await?;
         Ok(AnnouncedAction(passage))
     };
-    attempt.journalled(Box::pin(journal)).await
+    attempt.life.journalled(Box::pin(journal)).await
 }
 
 pub(crate) async fn sending_prompt(attempt: &Arc<AttemptState>) -> Result<(), Failure> {
-    if attempt.setup.manifest.own_tools != OwnTools::Opaque {
-        return attempt.check();
+    if attempt.life.setup.manifest.own_tools != OwnTools::Opaque {
+        return attempt.life.check();
     }
-    let turn = attempt.setup.turn.clone();
+    let turn = attempt.life.setup.turn.clone();
     let note = async move { turn.journal.lose_sight().await };
-    attempt.journalled(Box::pin(note)).await
+    attempt.life.journalled(Box::pin(note)).await
 }

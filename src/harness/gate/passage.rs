@@ -50,7 +50,7 @@ pub(super) trait Caller {
 
 impl Caller for AttemptState {
     fn turn(&self) -> &Arc<SharedTurn> {
-        &self.setup.turn
+        &self.life.setup.turn
     }
 
     fn allows(&self, invocation: &Invocation) -> bool {
@@ -65,15 +65,15 @@ impl Caller for AttemptState {
     }
 
     fn view(&self) -> View {
-        self.view()
+        self.requests.view()
     }
 
     fn aliases(&self) -> &[HarnessId] {
-        &self.setup.manifest.aliases
+        &self.life.setup.manifest.aliases
     }
 
     fn tool_span(&self, invocation: &Invocation) -> ToolSpan {
-        self.tool_span(invocation)
+        self.life.tool_span(invocation)
     }
 
     fn end_turn_with(&self, reply: String) {
@@ -87,10 +87,10 @@ impl Caller for AttemptState {
     async fn while_open<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
         let done = tokio::select! {
             biased;
-            () = self.ended() => None,
+            () = self.life.ended() => None,
             done = work => Some(done),
         };
-        self.turn().stop.check().and(self.check())?;
+        self.turn().stop.check().and(self.life.check())?;
         done.ok_or_else(|| Failure::new(Reason::Cancelled, "the attempt has ended"))
     }
 }
@@ -138,7 +138,7 @@ impl Passage {
         effect: Effect,
         spec: Option<&ToolSpec>,
     ) -> Self {
-        let (turn, digest) = (&attempt.setup.turn, call_digest(&call));
+        let (turn, digest) = (&attempt.life.setup.turn, call_digest(&call));
         let invocation = Invocation {
             id: turn.journal.propose(&mut call, digest, effect).into(),
             call: Arc::new(call),
@@ -197,7 +197,7 @@ impl Passage {
         if is_kept {
             let acts = calls.iter().any(|(call, entry)| *entry == Entry::Starting && call.effect != Effect::ReadOnly);
             journal.commit_calls(acts).await?;
-            attempt.text_is_stored();
+            attempt.output.text_is_stored();
         }
         Ok(())
     }
