@@ -2,7 +2,7 @@
 
 use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
-use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use futures::FutureExt;
 use tokio::time::Instant;
 use tracing::Instrument;
 
@@ -35,14 +35,12 @@ impl Supervisor {
                 pin!(AssertUnwindSafe(self.converse(harness)).catch_unwind().instrument(self.0.life.span()));
             // A harness that is always ready uses up the task's budget, and the timers would never be heard.
             let interruption = tokio::task::coop::unconstrained(self.interruption());
-            // The set polls the timers only when they wake it, and not for each chunk of the reply.
-            let mut timers = FuturesUnordered::from_iter([interruption]);
             let ran = tokio::select! {
                 biased;
                 ran = &mut conversation => {
                     ran.unwrap_or_else(|_| Err(Failure::new(Reason::HarnessCrashed, "the harness panicked")))
                 }
-                Some(failure) = timers.next() => Err(failure),
+                failure = interruption => Err(failure),
             };
             (ran, self.0.life.close())
         };
