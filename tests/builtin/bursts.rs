@@ -62,7 +62,7 @@ async fn read_request(socket: &mut BufReader<TcpStream>) -> Option<()> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
-async fn each_delta_stays_an_event_of_its_own_turn() {
+async fn a_burst_reaches_its_own_turn_whole_and_in_few_events() {
     let words = words(500);
     let reply = [HEAD, &chunks_of(&words), &chunk(&finish(CHAT, "stop")), LAST_CHUNK].concat();
     let runtime = bursting(reply, Then::ServeAgain).await.runtime();
@@ -76,10 +76,36 @@ async fn each_delta_stays_an_event_of_its_own_turn() {
                     _ => {}
                 }
             }
-            assert_eq!(texts, words);
+            assert_eq!(texts.concat(), words.concat());
+            assert!(texts.len() < words.len() / 5, "{} events", texts.len());
         }
     };
     join_all((0..8).map(|_| client())).await;
+}
+
+#[tokio::test]
+async fn only_deltas_of_one_kind_are_joined_and_only_up_to_a_kibibyte() {
+    let (thought, long) = (|text: &str| delta(json!({"reasoning_content": text})), "x".repeat(400));
+    let call = |index: usize, arguments: &str| call(CHAT, index, arguments);
+    let more = |index: usize, arguments: &str| {
+        delta(json!({"tool_calls": [{"index": index, "function": {"arguments": arguments}}]}))
+    };
+    let says = |words: &str| text(CHAT, words);
+    let prose = [thought("a"), thought("b"), says("c"), says("d"), thought("e"), says(&long), says(&long), says(&long)];
+    let calls = [call(0, "{"), more(0, " "), call(1, "{"), more(1, "}"), more(0, "}")];
+    let body: String = prose.iter().chain(&calls).map(|event| chunk(event)).collect();
+    let rig = bursting([HEAD, &body, LAST_CHUNK].concat(), Then::HangUp).await;
+    let (mut turn, mut seen) = (rig.runtime().stream("hi").unwrap(), Vec::new());
+    while let Some(event) = turn.next().await {
+        seen.extend(match event {
+            Event::Reasoning(text) => Some(format!("thinks {text}")),
+            Event::Text(text) => Some(format!("says {} bytes", text.len())),
+            Event::ToolArguments(part) => Some(format!("call {}: {}", part.index, part.delta)),
+            _ => None,
+        });
+    }
+    let said = ["thinks ab", "says 2 bytes", "thinks e", "says 800 bytes", "says 400 bytes"];
+    assert_eq!(seen, [&said[..], &["call 0: { ", "call 1: {}", "call 0: }"]].concat());
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ async fn streams_reasoning_text_and_usage() {
             }
         };
         assert_eq!((texts.concat().as_str(), thoughts.as_str()), (answer(&result), "Count them."), "{api}");
-        assert_eq!((answer(&result), texts.len()), ("There were 127.", 3), "{api}");
+        assert_eq!(answer(&result), "There were 127.", "{api}");
         let usage = result.token_usage;
         assert_eq!((usage.prompt, usage.cached, usage.completion), (100, 40, 10), "{api}");
     }

@@ -1,7 +1,7 @@
 //! The task that runs a connection, which the reader of a reply may run in its place.
 //!
-//! Over HTTP/1, hyper hands over one chunk and waits for it to be taken, however many it has read. Each chunk
-//! would so cost a round through the connection's task, the turn's and the host's, just when the gateway is behind.
+//! Over HTTP/1, hyper hands over one chunk and waits for it to be taken, however many it has read. Every chunk
+//! would then cost a switch between three tasks and an event of its own, just when the gateway is behind.
 
 use std::{
     future::poll_fn,

@@ -10,6 +10,9 @@ use crate::{
     vocabulary::{Failure, Media, Reason, ToolCall, Usage},
 };
 
+/// Deltas that wait together become one event of up to this size, which bounds what a slow reader's buffer holds.
+const JOINED_BYTES: usize = 1024;
+
 /// One model step, as a [`Decoder`](super::Decoder) has read it so far.
 ///
 /// A reply that ends before [`finish`](Self::finish) or [`close`](Self::close) is `stream_cut`.
@@ -30,7 +33,7 @@ pub struct Step {
     has_thought: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Output {
     Text,
     Commentary,
@@ -44,6 +47,13 @@ enum Output {
     CallBegins,
     /// Part of the call at this place.
     Arguments(usize),
+}
+
+impl Output {
+    /// Whether two in a row say the same as one with both texts.
+    fn is_delta(self) -> bool {
+        matches!(self, Self::Text | Self::Commentary | Self::Reasoning | Self::Arguments(_))
+    }
 }
 
 impl Step {
@@ -215,7 +225,13 @@ impl Step {
         self.is_thinking = matches!(kind, Output::ThinkingBegins | Output::Reasoning);
         let start = self.queued_text.len();
         self.queued_text.push_str(text);
-        self.queued.push((kind, start..self.queued_text.len()));
+        let end = self.queued_text.len();
+        match self.queued.last_mut() {
+            Some((last, range)) if *last == kind && kind.is_delta() && end - range.start <= JOINED_BYTES => {
+                range.end = end;
+            }
+            _ => self.queued.push((kind, start..end)),
+        }
     }
 
     /// Hands the queued output to the host.
