@@ -1,10 +1,4 @@
-use std::{
-    collections::BTreeMap,
-    fmt,
-    hash::{BuildHasher, Hash, Hasher, RandomState},
-    sync::LazyLock,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,10 +10,8 @@ use super::{
 /// A session and the tenant that owns it.
 ///
 /// Its `Display` form differs for any two keys, so a store can use it as the row's name.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct SessionKey {
-    /// Of the tenant and the id. A turn looks its session up some twenty times, in queues and in the store.
-    hash: u64,
     tenant: TenantId,
     id: SessionId,
     /// Cron turns run beside the foreground session, under the same id.
@@ -29,10 +21,7 @@ pub struct SessionKey {
 impl SessionKey {
     /// The session `id` of `tenant`.
     pub fn new(tenant: impl Into<TenantId>, id: impl Into<SessionId>) -> Self {
-        // Users choose session ids, so the hash must resist flooding.
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let (tenant, id) = (tenant.into(), id.into());
-        Self { hash: HASHER.hash_one((&tenant, &id)), tenant, id, cron: false }
+        Self { tenant: tenant.into(), id: id.into(), cron: false }
     }
 
     /// The owner.
@@ -73,19 +62,6 @@ impl<T: Into<SessionId>> From<T> for SessionKey {
 impl From<&SessionKey> for SessionKey {
     fn from(key: &SessionKey) -> Self {
         key.clone()
-    }
-}
-
-impl Hash for SessionKey {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.hash);
-    }
-}
-
-impl fmt::Debug for SessionKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { tenant, id, cron, .. } = self;
-        f.debug_struct("SessionKey").field("tenant", tenant).field("id", id).field("cron", cron).finish()
     }
 }
 
