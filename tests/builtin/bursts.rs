@@ -1,9 +1,15 @@
 //! Many HTTP chunks that arrive at once, as they do when a gateway is behind.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::future::join_all;
-use remount::{Event, Reason, Status};
+use remount::{Event, Part, Reason, Status};
 use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -106,6 +112,34 @@ async fn only_deltas_of_one_kind_are_joined_and_only_up_to_a_kibibyte() {
     }
     let said = ["thinks ab", "says 2 bytes", "thinks e", "says 800 bytes", "says 400 bytes"];
     assert_eq!(seen, [&said[..], &["call 0: { ", "call 1: {}", "call 0: }"]].concat());
+}
+
+#[tokio::test]
+async fn a_file_keeps_its_place_in_the_text() {
+    let says = |part| chunk(&event(json!({"candidates": [{"content": {"parts": [part]}}]})));
+    let (words, file) = (|text| says(json!({"text": text})), png());
+    let image = says(json!({"inlineData": {"mimeType": file.mime_type(), "data": file.base64()}}));
+    let end = chunk(&event(json!({"candidates": [{"finishReason": "STOP"}]})));
+    let reply = [HEAD, &words("Before:"), &image, &words("After:"), &image, &end, LAST_CHUNK].concat();
+    let result = bursting(reply, Then::HangUp).await.with_entry("api", json!("google-generative-ai")).run().await;
+    let expected = [Part::Text("Before:".into()), Part::Media(png()), Part::Text("After:".into()), Part::Media(png())];
+    assert_eq!(result.messages.last().unwrap().parts(), expected, "{result:?}");
+}
+
+#[tokio::test]
+async fn a_flood_of_tiny_chunks_leaves_other_tasks_their_turns() {
+    const CHUNKS: usize = 100_000;
+    let reply = [HEAD, &chunk("\n").repeat(CHUNKS), &chunk(&says(CHAT, "Done.")), LAST_CHUNK].concat();
+    let (rig, turns) = (bursting(reply, Then::HangUp).await, Arc::new(AtomicUsize::new(0)));
+    let counted = turns.clone();
+    tokio::spawn(async move {
+        loop {
+            counted.fetch_add(1, Ordering::Relaxed);
+            tokio::task::yield_now().await;
+        }
+    });
+    assert_eq!(answer(&streamed(&rig.runtime()).await.result), "Done.");
+    assert!(turns.load(Ordering::Relaxed) > CHUNKS / 500, "{turns:?}");
 }
 
 #[tokio::test]

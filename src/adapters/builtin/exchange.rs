@@ -1,6 +1,6 @@
 //! One model step: sends the request and reads its reply to the end.
 
-use std::{ops::ControlFlow, pin::Pin, time::Duration};
+use std::{pin::Pin, time::Duration};
 
 use tokio::time::{Instant, Sleep};
 
@@ -24,6 +24,8 @@ const AFTER_FINISH: Duration = Duration::from_secs(1);
 const AFTER_MARKER: Duration = Duration::from_millis(100);
 /// Chunks that have arrived together are read together, up to this many bytes, before the host gets their output.
 const BATCH_BYTES: usize = 16 << 10;
+/// A chunk counts as at least this long, since a tiny one is about as much work.
+const SMALLEST_CHUNK: usize = 128;
 
 /// Runs one step, and returns its calls; none if it was the answer.
 pub(super) async fn run(
@@ -111,12 +113,18 @@ impl Reply<'_> {
                 },
             };
             let was_closed = reader.step.is_closed();
-            let read = match reader.batch(framer, chunk) {
-                ControlFlow::Continue(read) => read,
-                ControlFlow::Break(broken) => break broken,
+            let (read, is_full) = match reader.batch(framer, chunk) {
+                Batch::Drained => (Ok(()), false),
+                Batch::Full => (Ok(()), true),
+                Batch::Failed(failure) => (Err(failure), false),
+                Batch::Ended(broken) => break broken,
             };
             let moved_on = reader.step.has_queued_output() || reader.step.is_closed() != was_closed;
             reader.step.flush().await?;
+            if is_full {
+                // A server that is faster than this reader would keep the thread from all other turns.
+                tokio::task::yield_now().await;
+            }
             if !reader.step.is_finished() {
                 read?;
             } else if read.is_err() {
@@ -148,6 +156,16 @@ impl Reply<'_> {
     }
 }
 
+/// Why a batch of chunks is over.
+enum Batch {
+    /// No more have arrived.
+    Drained,
+    Full,
+    Failed(Failure),
+    /// The body has ended, or this has broken it.
+    Ended(Option<HostError>),
+}
+
 struct Reader<'a> {
     attempt: &'a Attempt,
     response: Response,
@@ -163,21 +181,23 @@ impl Reader<'_> {
         self.step.take_calls()
     }
 
-    /// Reads this chunk and those that have arrived behind it. Breaks at the body's end, with what broke it.
-    fn batch(&mut self, framer: &mut Splitter, first: Chunk) -> ControlFlow<Option<HostError>, Result<(), Failure>> {
+    /// Reads this chunk and those that have arrived behind it.
+    fn batch(&mut self, framer: &mut Splitter, first: Chunk) -> Batch {
         let (mut next, mut bytes) = (Some(first), 0);
         while let Some(chunk) = next {
-            let Ok(Some(chunk)) = chunk else { return ControlFlow::Break(chunk.err()) };
+            let Ok(Some(chunk)) = chunk else { return Batch::Ended(chunk.err()) };
             if let Err(failure) = framer.push(&chunk, |piece| self.piece(piece, false)) {
-                return ControlFlow::Continue(Err(failure));
+                return Batch::Failed(failure);
             }
-            // Empty chunks count too, or a flood of them would never end the batch.
-            bytes += chunk.len().max(1);
+            bytes += chunk.len().max(SMALLEST_CHUNK);
+            if bytes >= BATCH_BYTES {
+                return Batch::Full;
+            }
             // While it lives, the connection cannot read into the same buffer again.
             drop(chunk);
-            next = if bytes < BATCH_BYTES { self.response.arrived_chunk() } else { None };
+            next = self.response.arrived_chunk();
         }
-        ControlFlow::Continue(Ok(()))
+        Batch::Drained
     }
 
     /// `last` says that the body ended inside this piece, so that a fault in it is a cut.

@@ -1,4 +1,4 @@
-use std::ops::Range;
+use std::{collections::VecDeque, ops::Range};
 
 use super::{
     calls::{CallFragment, Calls},
@@ -23,7 +23,7 @@ pub struct Step {
     queued: Vec<(Output, Range<usize>)>,
     queued_text: String,
     queued_progress: usize,
-    queued_media: Vec<Media>,
+    queued_media: VecDeque<Media>,
     calls: Option<Box<Calls>>,
     refusal: String,
     usage: Option<Usage>,
@@ -44,6 +44,8 @@ enum Output {
     ThinkingBegins,
     Reasoning,
     Signature,
+    /// The next of the queued files.
+    Media,
     CallBegins,
     /// Part of the call at this place.
     Arguments(usize),
@@ -63,7 +65,7 @@ impl Step {
             queued: Vec::new(),
             queued_text: String::new(),
             queued_progress: 0,
-            queued_media: Vec::new(),
+            queued_media: VecDeque::new(),
             calls: None,
             refusal: String::new(),
             usage: None,
@@ -81,7 +83,8 @@ impl Step {
 
     /// Adds a file to the reply.
     pub fn media(&mut self, media: Media) {
-        self.queued_media.push(media);
+        self.queued_media.push_back(media);
+        self.queued.push((Output::Media, 0..0));
     }
 
     /// Reports more of the reply.
@@ -249,6 +252,7 @@ impl Step {
                 Output::ThinkingBegins => self.attempt.begin_thinking()?,
                 Output::Reasoning => self.attempt.reasoning(text).await?,
                 Output::Signature => self.attempt.sign_reasoning(text)?,
+                Output::Media => self.queued_media.pop_front().map_or(Ok(()), |media| self.attempt.media(media))?,
                 Output::CallBegins => self.attempt.mark_call()?,
                 Output::Arguments(at) => {
                     let (id, name) = self.calls.as_ref().map(|calls| calls.names(at)).unwrap_or_default();
@@ -257,7 +261,7 @@ impl Step {
             }
         }
         self.queued_text.clear();
-        std::mem::take(&mut self.queued_media).into_iter().try_for_each(|media| self.attempt.media(media))
+        Ok(())
     }
 
     /// The calls of a finished step; none if it is the answer.
