@@ -12,8 +12,8 @@ use futures::future::join_all;
 use remount::{Event, Part, Reason, Status};
 use serde_json::json;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{TcpListener, TcpStream},
+    io::{AsyncWriteExt, BufReader},
+    net::TcpListener,
     runtime::Handle,
 };
 
@@ -48,7 +48,7 @@ async fn bursting(reply: String, then: Then) -> Rig {
         while let Ok((socket, _)) = listener.accept().await {
             let (mut socket, reply) = (BufReader::new(socket), reply.clone());
             tokio::spawn(async move {
-                while read_request(&mut socket).await.is_some()
+                while read_request(&mut socket).await.is_ok()
                     && socket.write_all(reply.as_bytes()).await.is_ok()
                     && then == Then::ServeAgain
                 {}
@@ -56,15 +56,6 @@ async fn bursting(reply: String, then: Then) -> Rig {
         }
     });
     Rig::new(CHAT, []).with_entry("baseUrl", json!(url))
-}
-
-async fn read_request(socket: &mut BufReader<TcpStream>) -> Option<()> {
-    let mut head = String::new();
-    while !head.ends_with("\r\n\r\n") {
-        socket.read_line(&mut head).await.ok().filter(|bytes| *bytes > 0)?;
-    }
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "))?.parse().ok()?;
-    socket.read_exact(&mut vec![0; length]).await.ok().map(drop)
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]

@@ -1,4 +1,7 @@
-use std::sync::{Arc, Mutex};
+use std::{
+    io,
+    sync::{Arc, Mutex},
+};
 
 use remount::{
     AgentRunResult, Config, Event, Media, Reason, Runtime, RuntimeBuilder, Status, TurnRequest,
@@ -7,6 +10,10 @@ use remount::{
     tool::{Invocation, ToolOutput, ToolSpec},
 };
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    net::TcpStream,
+};
 
 pub(crate) const CHAT: &str = "openai-completions";
 pub(crate) const RESPONSES: &str = "openai-responses";
@@ -124,6 +131,18 @@ pub(crate) async fn streamed(runtime: &Runtime) -> Streamed {
             _ => {}
         }
     }
+}
+
+/// Reads past one request, for a test that writes the response's bytes itself. `Err` once the client has hung up.
+pub(crate) async fn read_request(socket: &mut BufReader<TcpStream>) -> io::Result<()> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        if socket.read_line(&mut head).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    socket.read_exact(&mut vec![0; length.unwrap()]).await.map(drop)
 }
 
 pub(crate) fn png() -> Media {

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use remount::{Reason, Runtime};
 use serde_json::json;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
     sync::Barrier,
 };
@@ -54,14 +54,7 @@ impl Server {
         let body = says(CHAT, "A");
         let answer = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len());
         for request in 0.. {
-            let mut head = String::new();
-            while !head.ends_with("\r\n\r\n") {
-                if socket.read_line(&mut head).await? == 0 {
-                    return Ok(());
-                }
-            }
-            let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            socket.read_exact(&mut vec![0; length.unwrap()]).await?;
+            read_request(&mut socket).await?;
             self.requests.lock().unwrap().push(connection);
             match (self.act)(connection, request) {
                 Act::Answer => {}
