@@ -40,8 +40,9 @@ pub(super) struct Counted(pub(super) Option<u64>);
 /// What the model is shown.
 impl Requests {
     pub(super) fn new(life: Arc<Life>, first: Fitted) -> Self {
-        life.plan().room_for_reply.store(first.room_for_reply.unwrap_or(0), Ordering::Relaxed);
-        Self { life, state: Mutex::new(State { view: first.view, ..State::default() }) }
+        let requests = Self { life, state: Mutex::default() };
+        requests.set_next(first);
+        requests
     }
 
     pub(super) fn set_next(&self, next: Fitted) {
