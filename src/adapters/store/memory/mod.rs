@@ -1,3 +1,4 @@
+mod lists;
 mod open_turns;
 mod session;
 mod sessions;

@@ -6,9 +6,9 @@ use crate::vocabulary::{Fingerprint, Message, Receipt, SessionKey, SessionState,
 /// When a receipt expires on the store's clock, and a number that sets apart those that expire together.
 pub(super) type Expiry = (Timestamp, u64);
 
-/// A session's entries in the store's tables, which are about half full.
-const SESSION_BYTES: usize = 2 * (size_of::<Session>() + 2 * size_of::<SessionKey>());
-/// The same for a receipt.
+/// A session's node in the store's table, with its links and its slot.
+const SESSION_BYTES: usize = size_of::<Session>() + size_of::<SessionKey>() + 80;
+/// A receipt's entries in two tables, which are about half full.
 const RECEIPT_BYTES: usize = 2 * (size_of::<Receipt>() + 2 * size_of::<Expiry>() + size_of::<SessionKey>());
 
 /// One session's records, and a running count of their size.

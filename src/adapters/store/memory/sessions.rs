@@ -1,19 +1,17 @@
 //! The sessions, their queues and their eviction.
 //!
-//! Eviction takes the oldest session of a [`List`]. One that is locked or has an open turn leaves all lists
-//! until that ends, and one with a receipt moves to [`List::Keyed`] until its last receipt expires. Either then
-//! returns as the oldest of its list. So no operation has to search past the sessions that are spared.
+//! Eviction takes the oldest session of a [`List`]. One that is locked or has an open turn moves to
+//! [`List::Spared`] until that ends, and one with a receipt to [`List::Keyed`] until its last receipt expires. Either
+//! then returns as the oldest of its list. So no operation has to search past the sessions that are spared.
 
 use std::{
     collections::{BTreeMap, HashMap},
-    hash::RandomState,
     sync::Arc,
     time::Duration,
 };
 
-use hashlink::LinkedHashSet;
-
 use super::{
+    lists::{List, Lists},
     open_turns::OpenTurns,
     session::{Expiry, Session},
 };
@@ -30,9 +28,8 @@ pub(super) struct Sessions {
     pub(super) max_bytes: usize,
     /// It never follows the system's clock, so a jump of that expires nothing.
     clock: Clock,
-    entries: HashMap<SessionKey, Entry>,
-    /// By [`List`], least recently written first. Users choose session ids, so the hasher resists flooding.
-    lists: [LinkedHashSet<SessionKey, RandomState>; 3],
+    /// Least recently written first.
+    entries: Lists<Entry>,
     bytes: Bytes,
     expiries: BTreeMap<Expiry, (SessionKey, Fingerprint)>,
     receipts_written: u64,
@@ -49,16 +46,6 @@ struct Entry {
     session: Session,
     named: bool,
     written: Timestamp,
-    list: Option<List>,
-}
-
-/// The sessions that may be evicted, in the order in which a lack of room takes them.
-#[derive(Clone, Copy, PartialEq)]
-enum List {
-    Unnamed,
-    Named,
-    /// Past a limit, but with a live receipt.
-    Keyed,
 }
 
 /// The two kinds are counted apart, so that unnamed sessions never cost a named one its room.
@@ -81,8 +68,7 @@ impl Sessions {
             retention,
             max_bytes,
             clock,
-            entries: HashMap::new(),
-            lists: Default::default(),
+            entries: Lists::default(),
             bytes: Bytes::default(),
             expiries: BTreeMap::new(),
             receipts_written: 0,
@@ -105,7 +91,7 @@ impl Sessions {
         {
             queue.length -= 1;
             self.queues.insert(key, queue);
-        } else if self.entries.get(key).is_some_and(|entry| entry.list.is_none()) {
+        } else if self.entries.is_in(List::Spared, key) {
             self.stop_sparing(key);
             self.evict(self.clock.now());
         }
@@ -133,7 +119,7 @@ impl Sessions {
         let after = listing.after.map(SessionKey::to_string);
         // Only the first names are kept, so a page takes one pass and no memory beyond its own.
         let mut first = BTreeMap::new();
-        for (key, entry) in &self.entries {
+        for (key, entry) in self.entries.iter() {
             let session = &entry.session;
             if (session.messages().is_empty() && !session.has_state())
                 || (listing.only_open && !session.has_open_turn())
@@ -172,8 +158,7 @@ impl Sessions {
 
     pub(super) fn write(&mut self, key: &SessionKey, write: Write<'_>) {
         let now = self.clock.now();
-        let uncount = |entry: &mut Entry| *self.bytes.of_kind(entry.named) -= entry.bytes(key);
-        let entry = self.entries.entry(key.clone()).and_modify(uncount).or_default();
+        let mut entry = self.take(key).unwrap_or_default();
         entry.named |= !write.unnamed;
         entry.written = now;
         if write.clear {
@@ -195,16 +180,7 @@ impl Sessions {
             }
             self.expiries.insert(expiry, (key.clone(), receipt.key));
         }
-        let list = entry.own_list();
-        if let Some(old) = entry.list.replace(list).filter(|old| *old != list) {
-            self.lists[old as usize].remove(key);
-        }
-        // One that is there already moves to the end.
-        self.lists[list as usize].insert(key.clone());
-        *self.bytes.of_kind(entry.named) += entry.bytes(key);
-        if entry.is_empty() {
-            self.take(key);
-        }
+        self.put(key, entry.own_list(), entry);
         self.evict(now);
     }
 
@@ -233,30 +209,25 @@ impl Sessions {
     fn list_past_retention(&self, now: Timestamp) -> Option<List> {
         let Retention { max_idle, max_sessions, unnamed_only } = self.retention;
         let limited: &[List] = if unnamed_only { &[List::Unnamed] } else { &[List::Unnamed, List::Named] };
-        let count: usize = limited.iter().map(|list| self.lists[*list as usize].len()).sum();
+        let count: usize = limited.iter().map(|list| self.entries.len(*list)).sum();
         let too_many = max_sessions.is_some_and(|max| count > max);
-        let too_old =
-            |key| max_idle.is_some_and(|max| self.entries.get(key).is_some_and(|it| now.since(it.written) > max));
-        limited.iter().copied().find(|list| self.oldest(*list).is_some_and(|key| too_many || too_old(key)))
+        let must_go = |entry: &Entry| too_many || max_idle.is_some_and(|max| now.since(entry.written) > max);
+        limited.iter().copied().find(|list| self.entries.oldest(*list).is_some_and(|(_, entry)| must_go(entry)))
     }
 
     fn list_to_make_room_in(&self) -> Option<List> {
         let all = [List::Unnamed, List::Named, List::Keyed];
         let allowed = if self.bytes.named > self.max_bytes { &all[..] } else { &[List::Unnamed] };
-        allowed.iter().copied().find(|list| self.oldest(*list).is_some())
-    }
-
-    fn oldest(&self, list: List) -> Option<&SessionKey> {
-        self.lists[list as usize].front()
+        allowed.iter().copied().find(|list| self.entries.len(*list) > 0)
     }
 
     fn evict_oldest(&mut self, list: List) {
-        let Some(key) = self.oldest(list).cloned() else { return };
+        let Some(key) = self.entries.oldest(list).map(|(key, _)| key.clone()) else { return };
         let Some(mut entry) = self.take(&key) else { return };
         if self.is_locked(&key) || entry.session.has_open_turn() {
-            return self.put(&key, entry, None);
+            return self.put(&key, List::Spared, entry);
         } else if entry.session.has_receipts() && list != List::Keyed {
-            return self.put(&key, entry, Some(List::Keyed));
+            return self.put(&key, List::Keyed, entry);
         }
         if entry.session.has_content() {
             self.evictions.push(Eviction::new(key.clone(), entry.named, entry.session.take_state()));
@@ -265,7 +236,7 @@ impl Sessions {
         if entry.session.has_receipts() {
             entry.session.clear_messages();
             entry.session.erase_receipts();
-            self.put(&key, entry, None);
+            self.put(&key, List::Spared, entry);
         }
     }
 
@@ -273,13 +244,13 @@ impl Sessions {
     fn expire_receipt(&mut self, now: Timestamp) -> bool {
         let Some(first) = self.expiries.first_entry().filter(|first| first.key().0 <= now) else { return false };
         let (key, receipt) = first.remove();
-        let Some(entry) = self.entries.get_mut(&key) else { return true };
+        let Some((list, entry)) = self.entries.get_mut(&key) else { return true };
         let before = entry.session.bytes();
         entry.session.remove_receipt(receipt);
         *self.bytes.of_kind(entry.named) -= before - entry.session.bytes();
         if entry.is_empty() {
             self.take(&key);
-        } else if !entry.session.has_receipts() && entry.list != Some(entry.own_list()) {
+        } else if !entry.session.has_receipts() && list != entry.own_list() {
             self.stop_sparing(&key);
         }
         true
@@ -288,31 +259,24 @@ impl Sessions {
     fn stop_sparing(&mut self, key: &SessionKey) {
         if let Some(entry) = self.take(key) {
             let list = entry.own_list();
-            self.put(key, entry, Some(list));
-            self.lists[list as usize].to_front(key);
+            self.put(key, list, entry);
+            self.entries.make_oldest(list, key);
         }
     }
 
-    /// Takes a session out of the table, its list and the count of bytes.
+    /// Takes a session out of the table and the count of bytes.
     fn take(&mut self, key: &SessionKey) -> Option<Entry> {
         let entry = self.entries.remove(key)?;
-        if let Some(list) = entry.list {
-            self.lists[list as usize].remove(key);
-        }
         *self.bytes.of_kind(entry.named) -= entry.bytes(key);
         Some(entry)
     }
 
     /// Puts a session back, as the newest of `list`. An empty one is dropped.
-    fn put(&mut self, key: &SessionKey, entry: Entry, list: Option<List>) {
-        if entry.is_empty() {
-            return;
+    fn put(&mut self, key: &SessionKey, list: List, entry: Entry) {
+        if !entry.is_empty() {
+            *self.bytes.of_kind(entry.named) += entry.bytes(key);
+            self.entries.push(list, key.clone(), entry);
         }
-        if let Some(list) = list {
-            self.lists[list as usize].insert(key.clone());
-        }
-        *self.bytes.of_kind(entry.named) += entry.bytes(key);
-        self.entries.insert(key.clone(), Entry { list, ..entry });
     }
 }
 
