@@ -6,6 +6,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use crate::{
+    config::Budget,
     host::{StepGuard, TurnContext, Verdict},
     vocabulary::{Bill, Failure, Reason, Spend},
 };
@@ -30,16 +31,21 @@ impl Meter {
         spend.lacks_a_price |= bill.cost.is_none();
     }
 
-    /// `Err` if the turn may make no further model request.
-    pub(crate) async fn check(&self, guards: &[Box<dyn StepGuard>], turn: &TurnContext) -> Result<(), Failure> {
-        let (spend, budget) = (self.spend(), turn.policy().budget);
-        let over = |detail| Err(Failure::new(Reason::Budget, detail));
+    /// `Err` if the turn has used up its budget.
+    pub(super) fn check(&self, budget: Budget) -> Result<(), Failure> {
+        let spend = self.spend();
         let tokens = spend.usage.prompt.saturating_add(spend.usage.completion);
         if let Some(limit) = budget.max_cost.filter(|limit| spend.cost_usd >= *limit) {
             return over(format!("the turn has cost {}, and its limit is {limit}", spend.cost_usd));
         } else if let Some(limit) = budget.max_tokens.filter(|limit| tokens >= *limit) {
             return over(format!("the turn has used {tokens} tokens, and its limit is {limit}"));
         }
+        Ok(())
+    }
+
+    /// `Err` if one of the host's guards allows no further model request.
+    pub(super) async fn ask(&self, guards: &[Box<dyn StepGuard>], turn: &TurnContext) -> Result<(), Failure> {
+        let spend = self.spend();
         for guard in guards {
             match AssertUnwindSafe(async { guard.review(&spend, turn).await }).catch_unwind().await {
                 Ok(Verdict::Allow) => {}
@@ -50,4 +56,8 @@ impl Meter {
         }
         Ok(())
     }
+}
+
+fn over(detail: String) -> Result<(), Failure> {
+    Err(Failure::new(Reason::Budget, detail))
 }

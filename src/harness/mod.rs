@@ -11,6 +11,7 @@ mod handle;
 mod journal;
 mod manifest;
 mod meter;
+mod race;
 mod registry;
 pub(crate) mod spans;
 mod stop;

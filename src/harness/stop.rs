@@ -1,21 +1,26 @@
-use std::sync::{
-    OnceLock,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    iter::successors,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
+use futures::future::select_all;
 use tokio::{
-    task::coop::unconstrained,
-    time::{Instant, sleep_until},
+    sync::SetOnce,
+    time::{Instant, timeout_at},
 };
-use tokio_util::sync::CancellationToken;
 
+use super::race::race;
 use crate::vocabulary::{Failure, Reason};
 
 /// Ends a turn from outside: by cancellation, at its deadline, or for a shutdown.
 #[derive(Debug)]
 pub(crate) struct Stop {
-    token: CancellationToken,
-    cause: OnceLock<Cause>,
+    cause: SetOnce<Cause>,
+    /// The turn that this work is part of, whose stop cancels it.
+    parent: Option<Arc<Self>>,
     is_draining: AtomicBool,
     pub(crate) deadline: Option<Instant>,
 }
@@ -29,12 +34,12 @@ enum Cause {
 
 impl Stop {
     pub(crate) fn new(deadline: Option<Instant>) -> Self {
-        Self { token: CancellationToken::new(), cause: OnceLock::new(), is_draining: false.into(), deadline }
+        Self { cause: SetOnce::new(), parent: None, is_draining: false.into(), deadline }
     }
 
     /// For work inside the turn, which ends with it or at a deadline of its own.
-    pub(crate) fn child(&self, deadline: Option<Instant>) -> Self {
-        Self { token: self.token.child_token(), cause: OnceLock::new(), is_draining: false.into(), deadline }
+    pub(crate) fn child(self: &Arc<Self>, deadline: Option<Instant>) -> Self {
+        Self { parent: Some(self.clone()), ..Self::new(deadline) }
     }
 
     pub(crate) fn cancel(&self) {
@@ -61,9 +66,9 @@ impl Stop {
 
     #[cold]
     fn trip(&self, cause: Cause) -> Failure {
-        let cause = *self.cause.get_or_init(|| cause);
-        self.token.cancel();
-        match cause {
+        // The first cause stands.
+        let _ = self.cause.set(cause);
+        match self.cause.get().unwrap_or(&cause) {
             Cause::Cancelled => Failure::new(Reason::Cancelled, "the turn was cancelled"),
             Cause::Deadline => Failure::new(Reason::Deadline, "the turn ran out of time"),
             Cause::Handover => Failure::handover(),
@@ -74,37 +79,35 @@ impl Stop {
         match self.cause.get() {
             Some(cause) => Err(self.trip(*cause)),
             None if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) => Err(self.trip(Cause::Deadline)),
-            None if self.token.is_cancelled() => Err(self.trip(Cause::Cancelled)),
+            None if self.lineage().any(|stop| stop.cause.initialized()) => Err(self.trip(Cause::Cancelled)),
             None => Ok(()),
         }
     }
 
-    /// A token that is cancelled with the turn, or once someone has seen its deadline pass.
-    pub(super) fn child_token(&self) -> CancellationToken {
-        self.token.child_token()
+    /// This stop, and those of the turns that it is inside.
+    fn lineage(&self) -> impl Iterator<Item = &Self> {
+        successors(Some(self), |stop| stop.parent.as_deref())
+    }
+
+    /// Resolves when the turn is stopped, or once someone has seen its deadline pass.
+    pub(super) async fn tripped(&self) {
+        match self.parent {
+            None => _ = self.cause.wait().await,
+            Some(_) => _ = select_all(self.lineage().map(|stop| Box::pin(stop.cause.wait()))).await,
+        }
     }
 
     /// Runs `work` until it is done or the turn must stop.
-    pub(crate) async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        tokio::select! {
-            biased;
-            output = work => Ok(output),
-            // Work that is always ready uses up the task's budget, and the timer would never be heard.
-            cause = unconstrained(self.stopped()) => Err(self.trip(cause)),
-        }
+    pub(crate) fn guard<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Result<T, Failure>> {
+        race(work, || self.stopped())
     }
 
-    async fn stopped(&self) -> Cause {
-        let deadline = async {
-            match self.deadline {
-                Some(deadline) => sleep_until(deadline).await,
-                None => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            biased;
-            () = deadline => Cause::Deadline,
-            () = self.token.cancelled() => Cause::Cancelled,
+    async fn stopped(&self) -> Failure {
+        match self.deadline {
+            Some(deadline) => _ = timeout_at(deadline, self.tripped()).await,
+            None => self.tripped().await,
         }
+        let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        self.trip(if is_late { Cause::Deadline } else { Cause::Cancelled })
     }
 }

@@ -3,8 +3,9 @@
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
-use tokio::{task::coop::unconstrained, time::sleep};
+use tokio::time::sleep;
 
+use super::race::race;
 use crate::host::{SessionLock, StoreError};
 
 /// A store that takes longer than this to answer is taken to be down.
@@ -15,15 +16,10 @@ pub(crate) async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {
-    tokio::select! {
-        biased;
-        answer = AssertUnwindSafe(call).catch_unwind() => {
-            answer.unwrap_or_else(|_| Err(StoreError::Unavailable("it panicked".into())))
-        }
-        // A store that answers at once needs no timer.
-        () = unconstrained(async { sleep(limit).await }) => {
-            Err(StoreError::Unavailable(format!("no answer within {limit:?}").into()))
-        }
+    match race(AssertUnwindSafe(call).catch_unwind(), || sleep(limit)).await {
+        Ok(Ok(answer)) => answer,
+        Ok(Err(_)) => Err(StoreError::Unavailable("it panicked".into())),
+        Err(()) => Err(StoreError::Unavailable(format!("no answer within {limit:?}").into())),
     }
 }
 

@@ -48,7 +48,11 @@ pub(crate) struct SharedTurn {
 impl SharedTurn {
     /// `Err` if the turn may make no further model request.
     pub(crate) async fn check_budget(&self) -> Result<(), Failure> {
-        let mut checked = self.stop.guard(self.meter.check(&self.hooks.step_guards, &self.context)).await?;
+        self.meter.check(self.context.policy().budget)?;
+        if self.hooks.step_guards.is_empty() {
+            return Ok(());
+        }
+        let mut checked = self.stop.guard(self.meter.ask(&self.hooks.step_guards, &self.context)).await?;
         if let Err(over) = &mut checked {
             self.scrubber.read().strict().scrub_string(&mut over.detail);
         }

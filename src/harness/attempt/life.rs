@@ -8,8 +8,11 @@ use std::{
 
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::{sync::Notify, time::Instant};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::{
+    sync::{Notify, SetOnce},
+    time::Instant,
+};
+use tokio_util::task::TaskTracker;
 
 use super::watchdog::Watchdog;
 use crate::{
@@ -17,6 +20,7 @@ use crate::{
         credentials::HostKey,
         fit::Fit,
         manifest::Manifest,
+        race::race,
         spans::{self, AttemptSpan, RequestSpans, ToolSpan},
         turn::SharedTurn,
     },
@@ -49,16 +53,14 @@ pub(crate) enum Milestone {
 
 pub(crate) struct Life {
     pub(crate) setup: AttemptSetup,
-    /// Also cancelled when the turn is.
-    revoked: CancellationToken,
+    /// Set once the handle is revoked, and only under the state's lock. It has no failure if the harness has stopped.
+    revoked: SetOnce<Option<Failure>>,
     first_output: Notify,
     first_step: Notify,
     state: Mutex<State>,
 }
 
 struct State {
-    /// Why the handle is revoked.
-    ended: Option<Failure>,
     watchdog: Watchdog,
     spans: RequestSpans,
     has_had_a_step: bool,
@@ -80,14 +82,12 @@ impl Life {
     pub(super) fn new(setup: AttemptSetup, span: &AttemptSpan, view: &View) -> Self {
         let AttemptSetup { plan, turn, .. } = &setup;
         let state = Mutex::new(State {
-            ended: None,
             watchdog: Watchdog::new(plan.route().timeouts(), Instant::now()),
             spans: RequestSpans::new(span, plan, turn, view),
             has_had_a_step: false,
             tasks: None,
         });
-        let revoked = turn.stop.child_token();
-        Self { setup, revoked, first_output: Notify::new(), first_step: Notify::new(), state }
+        Self { setup, revoked: SetOnce::new(), first_output: Notify::new(), first_step: Notify::new(), state }
     }
 
     pub(crate) fn plan(&self) -> &RuntimePlan {
@@ -100,24 +100,30 @@ impl Life {
 
     /// `Err` once the handle is revoked.
     pub(crate) fn check(&self) -> Result<(), Failure> {
-        self.lock_if_open().map(drop)
+        let ended = || Failure::new(Reason::Cancelled, "the attempt has ended");
+        self.revoked.get().map_or(Ok(()), |failure| Err(failure.clone().unwrap_or_else(ended)))
     }
 
     /// Revokes the handle, and returns the first reason that it was revoked for.
     pub(crate) fn revoke(&self, failure: Failure) -> Failure {
-        let failure = self.state.lock().ended.get_or_insert(failure).clone();
-        self.revoked.cancel();
-        failure
+        let _state = self.state.lock();
+        let _ = self.revoked.set(Some(failure.clone()));
+        self.check().err().unwrap_or(failure)
     }
 
+    /// Resolves when the handle is revoked or the turn is stopped.
     pub(crate) async fn ended(&self) {
-        self.revoked.cancelled().await;
+        tokio::select! {
+            biased;
+            _ = self.revoked.wait() => {}
+            () = self.turn().stop.tripped() => {}
+        }
     }
 
     /// Resolves to true at the milestone, or to false if the attempt ends before it.
     pub(crate) async fn reaches(&self, milestone: Milestone) -> bool {
         let signal = if milestone == Milestone::FirstOutput { &self.first_output } else { &self.first_step };
-        self.revoked.run_until_cancelled(signal.notified()).await.is_some()
+        self.check().is_ok() && race(signal.notified(), || self.ended()).await.is_ok()
     }
 
     /// When the timers must be looked at again, or the timeout that has passed.
@@ -152,21 +158,15 @@ impl Life {
 
     /// Revokes the handle, now that the harness has stopped.
     pub(crate) fn close(&self) -> Closing {
-        let closing = {
-            let mut state = self.state.lock();
-            let open_request = state.watchdog.request_time(Instant::now());
-            Closing { revoked_for: state.ended.clone(), tasks: state.tasks.take(), open_request }
-        };
-        self.revoke(Failure::new(Reason::Cancelled, "the attempt has ended"));
-        closing
+        let mut state = self.state.lock();
+        let _ = self.revoked.set(None);
+        let open_request = state.watchdog.request_time(Instant::now());
+        Closing { revoked_for: self.revoked.get().cloned().flatten(), tasks: state.tasks.take(), open_request }
     }
 
     fn lock_if_open(&self) -> Result<MutexGuard<'_, State>, Failure> {
         let state = self.state.lock();
-        match &state.ended {
-            Some(failure) => Err(failure.clone()),
-            None => Ok(state),
-        }
+        self.check().map(|()| state)
     }
 }
 

@@ -1,10 +1,12 @@
 //! The back end of a real turn: it runs harnesses, and sends events to the host.
 
 use std::{
+    future::ready,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use futures::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -42,9 +44,11 @@ impl Backend for Live<'_> {
         self.turn.clock.now()
     }
 
-    async fn until_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        self.turn.stop.check()?;
-        self.turn.stop.guard(work).await
+    fn until_stopped<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Result<T, Failure>> {
+        match self.turn.stop.check() {
+            Ok(()) => self.turn.stop.guard(work).left_future(),
+            Err(failure) => ready(Err(failure)).right_future(),
+        }
     }
 
     async fn wait(&mut self, time: Duration) -> Result<(), Failure> {
