@@ -19,7 +19,7 @@ pub use select::{AuthOwner, RouteFacts, SelectionReason, Support};
 pub(crate) use select::{Roster, Selection, select, unavailability};
 pub(crate) use tool_loop::{CallState, Calls, Progress, Steps, Unsettled, call_digest, markup, readings};
 pub(crate) use turn::{
-    Admission, AttemptReport, Candidate, Choice, Closure, Decision, Effects, Fact, Opening, PlannedAttempt, Question,
-    RECEIPT_TTL, Reservation, Resumer, SessionChange, StepReport, TurnSetup, TurnState, admit, already_acted,
-    is_finished, refusal, session_in_own_time, summary,
+    Admission, AttemptReport, Candidate, Choice, Closure, Decision, Effects, Fact, Opening, PlannedAttempt,
+    Preferences, Question, RECEIPT_TTL, Reservation, Resumer, SessionChange, StepReport, TurnSetup, TurnState, admit,
+    already_acted, is_finished, refusal, summary,
 };

@@ -48,7 +48,7 @@ pub(crate) enum Decision {
     FinishStep,
     /// Select the harness of this model of the chain, list its keys and read their pauses.
     Resolve(usize),
-    Attempt(Box<PlannedAttempt>),
+    Attempt(Arc<PlannedAttempt>),
     /// Wait a moment for the verdict of another turn's probe, and read the pauses of `key` again.
     AwaitProbe {
         key: KeySlot,
@@ -62,7 +62,7 @@ pub(crate) enum Decision {
 }
 
 /// An attempt that the turn has decided on.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct PlannedAttempt {
     pub(crate) choice: Choice,
     pub(crate) target: Arc<Target>,
@@ -97,7 +97,7 @@ pub(crate) enum Fact {
     /// The turn has waited a moment for the probe with this claim.
     AwaitedProbe(Timestamp),
     /// The attempt begins. It has this claim, if it is a probe.
-    AttemptStarted(Box<PlannedAttempt>, Option<Timestamp>),
+    AttemptStarted(Arc<PlannedAttempt>, Option<Timestamp>),
     AttemptEnded(Box<AttemptReport>),
     /// Nothing is left that the turn may try.
     GaveUp(Ending),

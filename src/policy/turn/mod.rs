@@ -17,6 +17,6 @@ pub(crate) use facts::{AttemptReport, Decision, Effects, Fact, PlannedAttempt, S
 pub(crate) use idempotency::{Admission, Opening, Question, Reservation, Resumer, admit, already_acted};
 pub(crate) use log::Choice;
 pub(crate) use result::{refusal, summary};
-pub(crate) use session::{SessionChange, in_own_time as session_in_own_time};
+pub(crate) use session::{Preferences, SessionChange};
 pub(crate) use state::TurnState;
 pub(crate) use unfinished::{Closure, RECEIPT_TTL, is_finished};

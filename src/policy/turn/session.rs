@@ -1,5 +1,9 @@
 //! What a turn leaves in its session for the next: a preferred fallback, and harnesses to avoid.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
 use crate::{
     config::Failover,
     policy::pauses::CLOCK_SLACK,
@@ -23,19 +27,29 @@ impl SessionChange {
     }
 }
 
-/// Ends what would last longer than any setting allows, since a gateway with a wrong clock wrote it.
-pub(crate) fn in_own_time(mut session: SessionState, settings: &Failover, now: Timestamp) -> SessionState {
-    let end_if_past = |until: &mut Timestamp, longest| {
-        if *until > now + longest + CLOCK_SLACK {
-            *until = now;
+/// What earlier turns have left in a session.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Preferences {
+    pub(crate) auto_override: Option<AutoOverride>,
+    pub(crate) harness_skips: BTreeMap<HarnessId, HarnessSkip>,
+}
+
+impl Preferences {
+    /// It ends what would last longer than any setting allows, since a gateway with a wrong clock wrote that.
+    pub(crate) fn of(session: &SessionState, settings: &Failover, now: Timestamp) -> Self {
+        let end_if_past = |until: &mut Timestamp, longest| {
+            if *until > now + longest + CLOCK_SLACK {
+                *until = now;
+            }
+        };
+        let (mut auto_override, mut harness_skips) = (session.auto_override.clone(), session.harness_skips.clone());
+        if let Some(preference) = &mut auto_override {
+            let longest = if preference.follows_pause { settings.probe_interval } else { settings.cooldown.step(0) };
+            end_if_past(&mut preference.until, longest);
         }
-    };
-    if let Some(preference) = &mut session.auto_override {
-        let longest = if preference.follows_pause { settings.probe_interval } else { settings.cooldown.step(0) };
-        end_if_past(&mut preference.until, longest);
+        harness_skips.values_mut().for_each(|skip| end_if_past(&mut skip.until, settings.skip_ttl));
+        Self { auto_override, harness_skips }
     }
-    session.harness_skips.values_mut().for_each(|skip| end_if_past(&mut skip.until, settings.skip_ttl));
-    session
 }
 
 /// A fallback that has answered because the primary failed.

@@ -8,7 +8,7 @@ use super::{
     facts::{AttemptReport, Decision, Effects, Fact, PlannedAttempt, StepReport, TurnSetup},
     log::{Choice, Entry, Log, Try, What},
     result::{self, Ending},
-    session::{self, SessionChange, StandIn},
+    session::{Preferences, SessionChange, StandIn},
 };
 use crate::{
     policy::{
@@ -28,8 +28,8 @@ use crate::{
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct TurnState {
     setup: TurnSetup,
-    /// The session as the turn found it.
-    session: SessionState,
+    /// The session's, as the turn found them.
+    session: Preferences,
     /// The start of the chain, as far as it has been resolved.
     candidates: Vec<Candidate>,
     health: Health,
@@ -65,9 +65,9 @@ enum Reply {
 
 /// Asking.
 impl TurnState {
-    pub(crate) fn new(setup: TurnSetup, session: SessionState, visitor: Visitor, now: Timestamp) -> Self {
+    pub(crate) fn new(setup: TurnSetup, session: &SessionState, visitor: Visitor, now: Timestamp) -> Self {
         Self {
-            session: session::in_own_time(session, &setup.settings, now),
+            session: Preferences::of(session, &setup.settings, now),
             has_open_step: setup.resumed.is_some(),
             setup,
             candidates: Vec::with_capacity(1),
@@ -104,7 +104,7 @@ impl TurnState {
         match situation.decide() {
             Next::Resolve => Decision::Resolve(self.candidates.len()),
             Next::Skip(entry) => Decision::Record(Fact::Skipped(entry)),
-            Next::Attempt(choice) => Decision::Attempt(Box::new(self.plan(choice))),
+            Next::Attempt(choice) => Decision::Attempt(Arc::new(self.plan(choice))),
             Next::AwaitProbe { choice, claim } => {
                 let key = self.candidates[choice.candidate].keys[choice.key].clone();
                 Decision::AwaitProbe { key, claim, wait: choice.wait }
@@ -236,7 +236,7 @@ impl TurnState {
                 self.skip(Entry { candidate, harness, what, failure, caused_by: None, at: now }, &mut effects);
             }
             Fact::AwaitedProbe(claim) => drop(self.probe_wait.get_or_insert(ProbeWait { claim, since: now })),
-            Fact::AttemptStarted(attempt, claim) => self.start(*attempt, claim, now, &mut effects),
+            Fact::AttemptStarted(attempt, claim) => self.start(&attempt, claim, now, &mut effects),
             Fact::AttemptEnded(report) => self.end(*report, now, &mut effects),
             Fact::GaveUp(ending) => self.ending = Some(ending),
             Fact::Stopped(failure) => self.ending = Some(Ending::stopped(failure)),
@@ -264,7 +264,7 @@ impl TurnState {
         self.trace.push(entry);
     }
 
-    fn start(&mut self, attempt: PlannedAttempt, claim: Option<Timestamp>, now: Timestamp, effects: &mut Effects) {
+    fn start(&mut self, attempt: &PlannedAttempt, claim: Option<Timestamp>, now: Timestamp, effects: &mut Effects) {
         let PlannedAttempt { choice, target, key, fallback, has_alternative, .. } = attempt;
         if self.visits.iter().all(|(model, _)| *model != key.pauses.model) {
             let visit = Visit::new(&self.setup.turn, self.health.visitor(), now);
@@ -272,8 +272,11 @@ impl TurnState {
             effects.pauses =
                 Some(PauseUpdate { names: key.pauses, visitor: visit.by, change: PauseChange::Started(visit) });
         }
-        effects.events.extend(fallback.map(Event::Fallback).into_iter().chain([Event::AttemptStarted(target)]));
-        self.running = Some(Running { choice, started: now, claim, has_alternative });
+        if let Some(fallback) = fallback {
+            effects.events.push(Event::Fallback(fallback.clone()));
+        }
+        effects.events.push(Event::AttemptStarted(target.clone()));
+        self.running = Some(Running { choice: choice.clone(), started: now, claim, has_alternative: *has_alternative });
     }
 
     fn end(&mut self, mut report: AttemptReport, now: Timestamp, effects: &mut Effects) {

@@ -53,7 +53,7 @@ impl Bench {
             is_cron: false,
             resumed: None,
         };
-        let state = TurnState::new(setup, SessionState::default(), Visitor::of(&SessionKey::from("s")), now);
+        let state = TurnState::new(setup, &SessionState::default(), Visitor::of(&SessionKey::from("s")), now);
         let candidates = keys.iter().enumerate().map(candidate).collect();
         Self { state, candidates, now, events: Vec::new(), session: Vec::new(), failures_reported: 0 }
     }

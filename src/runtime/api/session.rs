@@ -6,7 +6,7 @@ use super::{Runtime, session_edit::SessionEdit};
 use crate::{
     harness::{STORE_TIMEOUT, within},
     host::{Page, Query, StoreError},
-    policy::{Closure, binds, in_own_time, reunite_retries, session_in_own_time},
+    policy::{Closure, Preferences, binds, in_own_time, reunite_retries},
     runtime::{
         Error, TurnRequest,
         eviction::reset_harnesses,
@@ -185,13 +185,13 @@ impl Session {
         };
         let state = self.state_of(&self.key).await?;
         let now = core.clock.synchronized().now();
-        let state = session_in_own_time(state, self.runtime.config().failover(), now);
+        let Preferences { auto_override, harness_skips } =
+            Preferences::of(&state, self.runtime.config().failover(), now);
         let pauses = prediction.as_ref().map(|prediction| self.own_pauses(prediction, now)).unwrap_or_default();
         let primary = prediction.as_ref().and_then(|it| Some(it.candidates.first()?.1.model.clone()));
         let next = prediction.map(|prediction| prediction.result);
-        let auto = state
-            .auto_override
-            .filter(|auto| auto.until > now && next.as_ref().is_some_and(|next| next.tags.model_fallback));
+        let auto =
+            auto_override.filter(|auto| auto.until > now && next.as_ref().is_some_and(|next| next.tags.model_fallback));
         let (model_override, model_override_source) = match (&auto, &state.user_model) {
             (Some(auto), _) => Some((auto.model.to_string(), OverrideSource::Auto)),
             (None, choice) => choice.clone().map(|choice| (choice, OverrideSource::User)),
@@ -199,8 +199,7 @@ impl Session {
         .unzip();
         let (model, harness) = next.map(|next| (next.used_model, next.used_harness)).unwrap_or_default();
         // With nowhere else to go, the next turn tries the harness all the same.
-        let avoided =
-            state.harness_skips.into_iter().filter(|(id, skip)| skip.until > now && harness.as_ref() != Some(id));
+        let avoided = harness_skips.into_iter().filter(|(id, skip)| skip.until > now && harness.as_ref() != Some(id));
         let skipped_harnesses = avoided.map(|(id, _)| id).collect();
         Ok(SessionStatus {
             model,

@@ -73,13 +73,13 @@ impl<'a, B: Backend> Driver<'a, B> {
     pub(super) fn new(
         core: &'a Core,
         request: &'a ResolvedRequest,
-        session: SessionState,
+        session: &SessionState,
         arrived: Timestamp,
         resumed: Option<Spend>,
         pauses: SharedPauses<'a>,
         backend: B,
     ) -> Self {
-        let (policy, chain) = (request.policy(), request.chain_for(&session));
+        let (policy, chain) = (request.policy(), request.chain_for(session));
         let preferred = session.auto_override.as_ref().and_then(|preference| {
             let primary = chain.first().filter(|primary| *primary.route.model() == preference.primary);
             primary.and_then(|_| chain.iter().position(|link| *link.route.model() == preference.model))
@@ -137,13 +137,14 @@ impl<'a, B: Backend> Driver<'a, B> {
     }
 
     pub(super) async fn tell(&mut self, fact: Fact) {
-        let mut now = self.backend.now();
+        let now = self.backend.now();
         let Effects { pauses, session, events } = self.state.apply(fact, now);
         if let Some(update) = pauses {
             self.pauses.update(&update, now).await;
-            now = self.backend.now();
         }
-        self.state.apply(Fact::Pauses(self.pauses.records().clone()), now);
+        if self.pauses.has_met_a_record() {
+            self.state.apply(Fact::Pauses(self.pauses.records().clone()), self.backend.now());
+        }
         session.into_iter().for_each(|change| self.backend.change_session(change));
         for event in events {
             self.backend.publish(event).await;
@@ -171,9 +172,9 @@ impl<'a, B: Backend> Driver<'a, B> {
         backend.until_stopped(resolve).await?
     }
 
-    async fn attempt(&mut self, attempt: Box<PlannedAttempt>) -> Result<Fact, Failure> {
+    async fn attempt(&mut self, attempt: Arc<PlannedAttempt>) -> Result<Fact, Failure> {
         if let Some(why) = self.backend.until_stopped(self.veto(&attempt)).await? {
-            return Ok(Fact::Vetoed(attempt.choice, why));
+            return Ok(Fact::Vetoed(attempt.choice.clone(), why));
         }
         if !attempt.choice.wait.is_zero() {
             self.backend.wait(attempt.choice.wait).await?;

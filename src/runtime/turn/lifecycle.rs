@@ -28,7 +28,7 @@ use crate::{
         core::Core,
         queue::{Purpose, Ticket},
     },
-    vocabulary::{AgentRunResult, Clock, Event, Failure, Message, OpenState, Reason, SessionState, Status, Timestamp},
+    vocabulary::{AgentRunResult, Clock, Event, Failure, Message, OpenState, Reason, Status, Timestamp},
 };
 
 /// How long a session stays locked for a harness that is still stopping its child.
@@ -160,12 +160,11 @@ impl QueuedTurn {
     async fn execute(&self, Running { ref turn, fitter, is_resumed }: Running) -> Box<AgentRunResult> {
         let (core, request, journal) = (&self.core, &self.request, &turn.journal);
         let mut driver = {
-            let (session, resumed) =
-                (journal.read_session(SessionState::clone), is_resumed.then(|| turn.meter.spend()));
+            let resumed = is_resumed.then(|| turn.meter.spend());
             let unsettled = if is_resumed { journal.resume() } else { Vec::new() };
             let pauses = SharedPauses::live(core, request.snapshot.config.failover());
             let live = Live::new(core, request, turn, &self.span, fitter.clone(), unsettled);
-            Driver::new(core, request, session, self.arrived, resumed, pauses, live)
+            journal.read_session(|session| Driver::new(core, request, session, self.arrived, resumed, pauses, live))
         };
         self.ticket.attach(turn);
         match journal.commit().await {

@@ -21,6 +21,7 @@ pub(super) struct SharedPauses<'a> {
     core: &'a Core,
     settings: &'a Failover,
     records: PauseRecords,
+    has_met_a_record: bool,
     /// Set for a dry run, which changes nothing that is shared.
     rehearsal: Option<Rehearsal>,
 }
@@ -35,7 +36,7 @@ struct Rehearsal {
 
 impl<'a> SharedPauses<'a> {
     pub(super) fn live(core: &'a Core, settings: &'a Failover) -> Self {
-        Self { core, settings, records: PauseRecords::new(), rehearsal: None }
+        Self { core, settings, records: PauseRecords::new(), has_met_a_record: false, rehearsal: None }
     }
 
     pub(super) fn rehearsed(core: &'a Core, settings: &'a Failover) -> Self {
@@ -44,6 +45,11 @@ impl<'a> SharedPauses<'a> {
 
     pub(super) fn records(&self) -> &PauseRecords {
         &self.records
+    }
+
+    /// False while the store has had nothing on the turn's keys and models.
+    pub(super) fn has_met_a_record(&self) -> bool {
+        self.has_met_a_record
     }
 
     /// The records as a dry run found them.
@@ -131,6 +137,7 @@ impl<'a> SharedPauses<'a> {
             self.with_traffic(name, |traffic| traffic.forget_failures(pause.only_for));
         }
         self.records.insert(name, record);
+        self.has_met_a_record = true;
     }
 
     fn with_traffic<T>(&mut self, model: PauseKey, visit: impl FnOnce(&mut Traffic) -> T) -> T {

@@ -76,7 +76,7 @@ pub(in crate::runtime) async fn predict(
         now: began,
     };
     let pauses = SharedPauses::rehearsed(core, request.snapshot.config.failover());
-    let mut driver = Driver::new(core, &request, state, began, None, pauses, backend);
+    let mut driver = Driver::new(core, &request, &state, began, None, pauses, backend);
     driver.drive().await;
     let routes: Vec<_> = driver.resolve_the_rest().await.iter().map(|link| link.route.clone()).collect();
     Ok(Prediction {

@@ -181,7 +181,7 @@ impl Summaries {
         let fitter = Arc::new(Fitter::new(core, &request, views, Some(turn.clone()), None));
         let pauses = SharedPauses::live(core, request.snapshot.config.failover());
         let live = Live::new(core, &request, &turn, &self.span, fitter, Vec::new());
-        let mut driver = Driver::new(core, &request, session, turn.clock.now(), None, pauses, live);
+        let mut driver = Driver::new(core, &request, &session, turn.clock.now(), None, pauses, live);
         driver.drive().await;
         let result = driver.state.result();
         if result.debug_trace.iter().any(|entry| !entry.harness.is_builtin()) {

@@ -10,15 +10,16 @@ use crate::{
             facts::TurnSetup,
             log::{Choice, Entry, Log, What},
             result::Ending,
+            session::Preferences,
         },
     },
-    vocabulary::{Category, Failure, FallbackKind, HarnessId, Reason, SessionState, Skip, Timestamp},
+    vocabulary::{Category, Failure, FallbackKind, HarnessId, Reason, Skip, Timestamp},
 };
 
 /// Everything that the decision depends on, to read and not to change.
 pub(in crate::policy::turn) struct Situation<'a> {
     pub(crate) setup: &'a TurnSetup,
-    pub(crate) session: &'a SessionState,
+    pub(crate) session: &'a Preferences,
     pub(crate) candidates: &'a [Candidate],
     pub(crate) health: &'a Health,
     pub(crate) probe_wait: Option<ProbeWait>,
