@@ -103,7 +103,7 @@ impl Fingerprint {
             hasher.update((field.as_ref().len() as u64).to_be_bytes());
             hasher.update(field);
         }
-        Self(hasher.finalize().iter().take(16).fold(0, |bits, byte| bits << 8 | u128::from(*byte)))
+        Self(hasher.finalize().first_chunk().copied().map_or(0, u128::from_be_bytes))
     }
 
     /// The digest as bytes, to be a field of another.

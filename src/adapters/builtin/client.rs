@@ -64,13 +64,16 @@ impl Client {
     }
 
     pub(super) fn send(&self, mut request: Request<Bytes>) -> impl Future<Output = Result<Response<Incoming>, Lost>> {
-        let login = self.connector.proxy_login(request.uri()).cloned().map(|login| (PROXY_AUTHORIZATION, login));
-        for (name, value) in [(USER_AGENT, agent()), (ACCEPT, HeaderValue::from_static("*/*"))].into_iter().chain(login)
-        {
-            if let Ok(header) = request.headers_mut().try_entry(name) {
-                header.or_insert(value);
+        let login = self.connector.proxy_login(request.uri()).cloned();
+        let mut add_if_absent = |name, value| {
+            if !request.headers().contains_key(&name) {
+                // A map with no room for it is far beyond what a server takes.
+                let _ = request.headers_mut().try_insert(name, value);
             }
-        }
+        };
+        add_if_absent(USER_AGENT, agent());
+        add_if_absent(ACCEPT, HeaderValue::from_static("*/*"));
+        login.into_iter().for_each(|login| add_if_absent(PROXY_AUTHORIZATION, login));
         lost::watch(self.pool.request(request.map(Full::new)))
     }
 }

@@ -84,8 +84,10 @@ impl Framer {
 
     /// Gives `emit` what is left when the body ends, which may be only the start of an event.
     pub(super) fn end(&mut self, mut emit: impl FnMut(Piece<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
-        self.after_cr = false;
-        self.push(b"\n\n", &mut emit)?;
+        if self.data.is_some() || !self.partial_line.is_empty() {
+            self.after_cr = false;
+            self.push(b"\n\n", &mut emit)?;
+        }
         self.emit_stray(&mut emit)
     }
 
