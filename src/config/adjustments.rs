@@ -32,6 +32,9 @@ impl Route {
     /// A line on each setting that the built-in leaves out or changes in a turn of this thinking level.
     pub(crate) fn adjustments(&self, of_turn: Option<Thinking>, has_tools: impl FnOnce() -> bool) -> Vec<String> {
         let (mut lines, asked) = (self.adjustments.clone(), self.level(of_turn));
+        if asked.is_none() && self.params.is_empty() {
+            return lines;
+        }
         let stops = self.quirks.level(asked, true) != asked && self.written_effort().is_none() && has_tools();
         let level = self.sent_level(of_turn, stops);
         if stops && asked.is_some() {

@@ -26,6 +26,7 @@ pub(super) fn race<W: Future, S: FnMut() -> R, R: Future>(work: W, start_rival: 
 impl<W: Future, S: FnMut() -> R, R: Future> Future for Race<W, S, R> {
     type Output = Result<W::Output, R::Output>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         if let Poll::Ready(output) = this.work.poll(cx) {

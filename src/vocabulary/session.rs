@@ -83,9 +83,9 @@ pub struct SessionState {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) model_selection_locked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) auto_override: Option<AutoOverride>,
+    pub(crate) auto_override: Option<Box<AutoOverride>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) pin: Option<NativePin>,
+    pub(crate) pin: Option<Box<NativePin>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) threads: BTreeMap<HarnessId, NativeThread>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

@@ -45,7 +45,7 @@ impl From<SystemTime> for Timestamp {
 }
 
 pub(crate) fn millis(duration: Duration) -> u64 {
-    duration.as_millis().try_into().unwrap_or(u64::MAX)
+    duration.as_secs().saturating_mul(1000).saturating_add(duration.subsec_millis().into())
 }
 
 /// Wall-clock time that advances with tokio's clock, so that paused time also drives pauses.

@@ -47,10 +47,8 @@ impl Response {
     /// The next chunk, if it needs no waiting. A host's body is not asked, since a dropped read could lose bytes.
     pub(super) fn arrived_chunk(&mut self) -> Option<Chunk> {
         let Self::Own(response, connection) = self else { return None };
-        next_chunk(response.body_mut()).now_or_never().or_else(|| {
-            connection.as_ref()?.advance();
-            next_chunk(response.body_mut()).now_or_never()
-        })
+        connection.iter().for_each(ConnectionTask::advance);
+        next_chunk(response.body_mut()).now_or_never()
     }
 
     /// The status and headers, with this body.

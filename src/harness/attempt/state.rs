@@ -40,7 +40,7 @@ struct Step {
 #[derive(Default)]
 pub(super) struct Bindings {
     pub(super) thread: Option<String>,
-    pub(super) pin: Option<NativePin>,
+    pub(super) pin: Option<Box<NativePin>>,
 }
 
 /// Its start, and what it leaves behind.
@@ -80,7 +80,7 @@ impl AttemptState {
     }
 
     pub(crate) fn pin(&self, pin: NativePin) {
-        self.bindings.lock().pin = Some(pin);
+        self.bindings.lock().pin = Some(Box::new(pin));
     }
 
     pub(super) fn take_bindings(&self) -> Bindings {

@@ -93,10 +93,12 @@ impl Journal {
     }
 
     /// Reads the turn's messages. `read` must not call the journal.
+    #[inline]
     pub(crate) fn read<T>(&self, read: impl FnOnce(&[Message]) -> T) -> T {
         read(self.entries.lock().messages.all())
     }
 
+    #[inline]
     pub(crate) fn read_session<T>(&self, read: impl FnOnce(&SessionState) -> T) -> T {
         read(self.entries.lock().session.state())
     }

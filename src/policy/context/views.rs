@@ -165,7 +165,9 @@ impl Views {
             }
             self.show(&checkpoint, own);
             self.memory.read_from = checkpoint.start();
-            self.models.last_mut().into_iter().for_each(|model| model.checkpoint = checkpoint.clone());
+            if let Some(model) = self.models.last_mut() {
+                model.checkpoint = checkpoint;
+            }
             break;
         }
         Ok(())

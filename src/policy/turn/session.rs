@@ -20,7 +20,7 @@ pub(crate) enum SessionChange {
 impl SessionChange {
     pub(crate) fn apply_to(self, session: &mut SessionState) {
         match self {
-            Self::Prefer(preference) => session.auto_override = preference,
+            Self::Prefer(preference) => session.auto_override = preference.map(Box::new),
             Self::Avoid(harness, skip) => drop(session.harness_skips.insert(harness, skip)),
             Self::StopAvoiding(harness) => drop(session.harness_skips.remove(&harness)),
         }
@@ -30,7 +30,7 @@ impl SessionChange {
 /// What earlier turns have left in a session.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Preferences {
-    pub(crate) auto_override: Option<AutoOverride>,
+    pub(crate) auto_override: Option<Box<AutoOverride>>,
     pub(crate) harness_skips: BTreeMap<HarnessId, HarnessSkip>,
 }
 

@@ -423,7 +423,7 @@ impl TurnState {
             effects.session.push(SessionChange::StopAvoiding(choice.harness.clone()));
         }
         let primary = &self.candidates[0];
-        let earlier = self.session.auto_override.as_ref().filter(|earlier| earlier.primary == primary.model);
+        let earlier = self.session.auto_override.as_deref().filter(|earlier| earlier.primary == primary.model);
         let primary_failed =
             self.log.of(0).any(|it| matches!(it.what, What::Tried(_) | What::Paused | What::Postponed));
         let preference = if self.tags.safe_mode {

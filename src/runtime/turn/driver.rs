@@ -62,7 +62,7 @@ pub(super) struct Driver<'a, B> {
     core: &'a Core,
     request: &'a ResolvedRequest,
     chain: Chain,
-    pin: Option<NativePin>,
+    pin: Option<Box<NativePin>>,
     visitor: Visitor,
     pub(super) state: TurnState,
     pub(super) pauses: SharedPauses<'a>,
@@ -159,7 +159,7 @@ impl<'a, B: Backend> Driver<'a, B> {
         let has_called = request.policy().forces_a_call() && backend.has_called();
         let resolve = async {
             let candidate =
-                resolve::candidate(core, request, &chain[index], pin.as_ref(), state.only_reads(), has_called);
+                resolve::candidate(core, request, &chain[index], pin.as_deref(), state.only_reads(), has_called);
             let candidate = AssertUnwindSafe(candidate);
             let panicked =
                 || Failure::new(Reason::HostError, "the credential source or a harness panicked in selection");

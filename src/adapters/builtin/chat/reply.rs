@@ -36,6 +36,7 @@ struct Chunk<'a> {
 struct FirstChoice<'a>(Option<Choice<'a>>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for FirstChoice<'a> {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Choices;
 
@@ -131,6 +132,7 @@ struct ContentPart<'a> {
 
 /// Written out because an untagged enum would buffer and copy every delta.
 impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct StringOrParts;
 

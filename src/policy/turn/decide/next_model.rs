@@ -103,7 +103,7 @@ fn harness_for<'a>(turn: &'a Situation<'_>, index: usize) -> (&'a HarnessId, Opt
 
 /// The session's auto override, if it still holds and points further down the chain.
 fn preference_past<'a>(turn: &'a Situation<'_>, index: usize) -> Option<&'a AutoOverride> {
-    let preference = turn.session.auto_override.as_ref().filter(|preference| preference.until > turn.now)?;
+    let preference = turn.session.auto_override.as_deref().filter(|preference| preference.until > turn.now)?;
     let primary_is_paused = turn.health.barrier(&turn.candidates.first()?.keys, turn.now).is_some();
     // A paused primary is reported as paused, and once it has been tried the override is over.
     let holds = match index {
