@@ -1,6 +1,6 @@
 //! One request over HTTP: its URL, headers and signature, and what a refusal means.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use hyper::{
@@ -130,11 +130,11 @@ impl Clients {
         headers: impl Fn() -> Result<HeaderMap, Failure>,
         body: &Bytes,
     ) -> Result<Response, Failure> {
-        let (transport, mut target, mut redirects) = (Transport::of(route, url), url.clone(), 0..REDIRECTS);
+        let (transport, mut target, mut redirects) = (Transport::of(route, url), Cow::Borrowed(url), 0..REDIRECTS);
         loop {
             let request = || {
                 let mut request = Request::new(body.clone());
-                (*request.method_mut(), *request.uri_mut()) = (Method::POST, target.clone());
+                (*request.method_mut(), *request.uri_mut()) = (Method::POST, Uri::clone(&target));
                 *request.headers_mut() = headers()?;
                 Ok::<_, Failure>(request)
             };
@@ -148,7 +148,7 @@ impl Clients {
             };
             let response = sent.map_err(|lost| unanswered(route, url, lost))?;
             match safe_redirect(&target, &response).filter(|_| redirects.next().is_some()) {
-                Some(next) => target = next,
+                Some(next) => target = Cow::Owned(next),
                 None => return Ok(Response::own(response)),
             }
         }
@@ -209,8 +209,9 @@ fn headers(plan: &RuntimePlan, key: Option<&Secret>, request: &WireRequest) -> R
             }
             _ => (AUTHORIZATION.as_str(), "Bearer "),
         };
-        set(&mut headers, name, &[prefix, key.expose().trim()].concat())
-            .filter(|()| key.expose().trim().is_ascii())
+        let key = key.expose().trim();
+        set(&mut headers, name, &[prefix, key].concat())
+            .filter(|()| key.is_ascii())
             .ok_or_else(|| Failure::new(Reason::Auth, "the key holds a character that no HTTP header can carry"))?;
     }
     if let Some(name) = plan.route().quirks.session_header {

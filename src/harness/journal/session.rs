@@ -32,7 +32,7 @@ pub(super) struct Session {
     /// It holds the turn's record.
     state: SessionState,
     state_changed: bool,
-    reservation: Option<Reservation>,
+    reservation: Option<Box<Reservation>>,
     reservation_changed: bool,
     is_open_in_store: bool,
     takes_steering: bool,
@@ -57,7 +57,7 @@ impl Session {
         identity: Identity,
         state: SessionState,
         state_changed: bool,
-        reservation: Option<Reservation>,
+        reservation: Option<Box<Reservation>>,
     ) -> Self {
         Self {
             identity,
@@ -114,7 +114,7 @@ impl Session {
         self.state_changed = true;
         self.state.unfinished.get_or_insert_with(|| {
             let Identity { turn, retried, request, clock } = &self.identity;
-            let key = self.reservation.as_ref().map(Reservation::key);
+            let key = self.reservation.as_deref().map(Reservation::key);
             let record = TurnRecord::new(turn.clone(), retried.clone(), request.encode(), key);
             Box::new(TurnRecord { state: request.when_orphaned(), due: clock.now(), ..record })
         })

@@ -38,7 +38,7 @@ pub(crate) struct History {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct View {
     /// Stands in for the history and the first `covers` messages of the turn.
-    earlier: Arc<Vec<Message>>,
+    earlier: Option<Arc<Vec<Message>>>,
     covers: usize,
     pub(crate) is_compacted: bool,
     /// Whether a secret was hidden in a message that it no longer shows.
@@ -48,13 +48,17 @@ pub(crate) struct View {
 impl View {
     /// The messages that it shows of a turn that has these so far.
     pub(crate) fn of<'a>(&'a self, own: &'a [Message]) -> impl DoubleEndedIterator<Item = &'a Message> + Clone {
-        self.earlier.iter().chain(own.iter().skip(self.covers))
+        self.earlier().iter().chain(own.get(self.covers..).unwrap_or_default())
+    }
+
+    fn earlier(&self) -> &[Message] {
+        self.earlier.as_deref().map_or(&[], Vec::as_slice)
     }
 
     /// Whether both are copies of one view.
     #[cfg(feature = "builtin")]
     pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.earlier, &other.earlier) && self.covers == other.covers
+        self.earlier.as_ref().map(Arc::as_ptr) == other.earlier.as_ref().map(Arc::as_ptr) && self.covers == other.covers
     }
 }
 
@@ -181,7 +185,7 @@ impl Views {
     /// Shows the prompt alone, for safe mode.
     pub(crate) fn open_bare(&mut self, own: &[Message]) {
         if let Some(model) = self.models.last_mut() {
-            let earlier = Arc::new(own.iter().take(1).cloned().collect());
+            let earlier = Some(Arc::new(own.iter().take(1).cloned().collect()));
             model.view = View { earlier, covers: own.len(), ..View::default() };
             (model.earlier_size, model.omitted_tokens) = (None, 0);
         }
@@ -229,7 +233,7 @@ impl Views {
         };
         reunite_retries(&mut earlier);
         if let Some(model) = self.models.last_mut() {
-            model.view = View { earlier, covers, is_compacted, hid_a_secret: checkpoint.hid_a_secret };
+            model.view = View { earlier: Some(earlier), covers, is_compacted, hid_a_secret: checkpoint.hid_a_secret };
             (model.earlier_size, model.omitted_tokens) = (None, checkpoint.omitted_tokens);
         }
     }
@@ -237,7 +241,7 @@ impl Views {
 
 impl ModelView {
     fn size(&mut self, own: &[Message]) -> usize {
-        let earlier = *self.earlier_size.get_or_insert_with(|| estimate_tokens(&*self.view.earlier));
+        let earlier = *self.earlier_size.get_or_insert_with(|| estimate_tokens(self.view.earlier()));
         earlier + estimate_tokens(own.iter().skip(self.view.covers))
     }
 }
@@ -380,7 +384,7 @@ impl Views {
 
     /// The messages of earlier turns that have files in the model's view.
     fn old_files<'a>(&'a self, own: &'a [Message]) -> impl Iterator<Item = &'a Message> {
-        let shown = self.models.last().into_iter().flat_map(|model| model.view.earlier.iter());
+        let shown = self.models.last().into_iter().flat_map(|model| model.view.earlier());
         shown.filter(move |it| has_files(it) && own.first().is_none_or(|prompt| it.question() != prompt.question()))
     }
 

@@ -31,7 +31,7 @@ pub(crate) enum Resumer {
 
 pub(crate) enum Admission {
     /// A new turn, which closes the session's unfinished one.
-    Begin(Box<Opening>),
+    Begin(Opening),
     /// The unfinished turn goes on.
     Resume,
     /// It still waits for a decision.
@@ -56,7 +56,7 @@ pub(crate) struct Opening {
     /// Whether the store still has the record of the turn that this one closes.
     pub(crate) drops_record: bool,
     pub(crate) session_is_unnamed: bool,
-    pub(crate) reservation: Option<Reservation>,
+    pub(crate) reservation: Option<Box<Reservation>>,
 }
 
 impl Opening {
@@ -99,9 +99,9 @@ pub(crate) struct Reservation {
 }
 
 impl Reservation {
-    fn new(key: RequestKey, turn: &TurnId, acted: bool, question: &Question<'_>) -> Self {
+    fn new(key: RequestKey, turn: &TurnId, acted: bool, question: &Question<'_>) -> Box<Self> {
         let ends_by = question.arrived + question.timeout.unwrap_or(DAY);
-        Self { receipt: receipt(key, turn, acted, ends_by), ends_by }
+        Box::new(Self { receipt: receipt(key, turn, acted, ends_by), ends_by })
     }
 
     pub(crate) fn key(&self) -> RequestKey {
@@ -142,13 +142,13 @@ pub(crate) fn admit(
             _ => refuse("the turn has been finished or closed in the meantime"),
         };
     }
-    let mut opening = Box::new(Opening {
+    let mut opening = Opening {
         // A cron turn clears its side session before it starts.
         clears_transcript: question.is_cron,
         drops_record: unfinished.is_some(),
         session_is_unnamed: question.session_is_unnamed,
         ..Opening::new(question.turn.clone(), question.prompt.clone().at(question.arrived))
-    });
+    };
     let Some(key) = question.key else { return Admission::Begin(opening) };
     let key = RequestKey { key, prompt: digest(question.prompt) };
     let earlier = earlier.filter(|receipt| receipt.expires > question.arrived);

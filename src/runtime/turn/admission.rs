@@ -89,7 +89,7 @@ impl Admitter<'_> {
                         Box::pin(self.close(request, &closure, &session)).await?;
                         continue;
                     }
-                    Ok(Admitted::Run(Box::new(Start { opening: *opening, history, session, earlier: None })))
+                    Ok(Admitted::Run(Box::new(Start { opening, history, session, earlier: None })))
                 }
                 (Admission::Resume, Some(record)) => Box::pin(self.resume(request, record, history, session)).await,
                 (Admission::Wait, Some(record)) => {

@@ -85,10 +85,7 @@ impl QueuedTurn {
         // Host code that panics must not leave a stream without its end.
         let result = AssertUnwindSafe(self.admit_and_run()).catch_unwind().await;
         let result = result.unwrap_or_else(|_| Err(Failure::new(Reason::HostError, "the host's code panicked")));
-        let result = match result {
-            Ok(result) => Arc::from(result),
-            Err(failure) => Arc::new(self.summarized(self.request.refusal(failure), false)),
-        };
+        let result = result.unwrap_or_else(|failure| Arc::new(self.summarized(self.request.refusal(failure), false)));
         let content = self.core.hooks.captures_content.then_some(&self.request.snapshot.scrubber);
         spans::turn_ended(&self.span, &result, content);
         if !self.core.observers.is_empty() {
@@ -98,7 +95,7 @@ impl QueuedTurn {
     }
 
     /// `Err` if the turn was not admitted.
-    async fn admit_and_run(&mut self) -> Result<Box<AgentRunResult>, Failure> {
+    async fn admit_and_run(&mut self) -> Result<Arc<AgentRunResult>, Failure> {
         // Boxed, so that a running turn does not keep the space that its admission took.
         Ok(match Box::pin(self.admit()).await? {
             ControlFlow::Continue(running) => self.execute(running).await,
@@ -107,7 +104,7 @@ impl QueuedTurn {
     }
 
     /// Takes the session, and readies the turn or gives the result of a request that runs nothing.
-    async fn admit(&mut self) -> Result<ControlFlow<Box<AgentRunResult>, Running>, Failure> {
+    async fn admit(&mut self) -> Result<ControlFlow<Arc<AgentRunResult>, Running>, Failure> {
         self.stop.check()?;
         let (mut lock, seen) = self.stop.guard(take_session(&self.core, &self.request, &mut self.ticket)).await??;
         // A turn that the new configuration would refuse runs as it was accepted.
@@ -122,11 +119,11 @@ impl QueuedTurn {
             Ok(Admitted::Run(start)) => *start,
             Ok(Admitted::Replay(result)) => {
                 release(lock).await;
-                return Ok(ControlFlow::Break(Box::new(Box::pin(self.replay(*result)).await)));
+                return Ok(ControlFlow::Break(Arc::new(Box::pin(self.replay(*result)).await)));
             }
             Ok(Admitted::Told { result, has_acted }) => {
                 release(lock).await;
-                return Ok(ControlFlow::Break(Box::new(self.summarized(*result, has_acted))));
+                return Ok(ControlFlow::Break(Arc::new(self.summarized(*result, has_acted))));
             }
             Err(failure) => {
                 release(lock).await;
@@ -157,7 +154,7 @@ impl QueuedTurn {
         Ok(ControlFlow::Continue(Running { turn, fitter, is_resumed: spend.is_some() }))
     }
 
-    async fn execute(&self, Running { ref turn, fitter, is_resumed }: Running) -> Box<AgentRunResult> {
+    async fn execute(&self, Running { ref turn, fitter, is_resumed }: Running) -> Arc<AgentRunResult> {
         let (core, request, journal) = (&self.core, &self.request, &turn.journal);
         let mut driver = {
             let resumed = is_resumed.then(|| turn.meter.spend());
@@ -178,8 +175,8 @@ impl QueuedTurn {
             // What the store did take stands, and any gateway can go on from there.
             let open = journal.is_left_open().then_some(OpenState::Interrupted);
             let status = if open.is_some() { Status::Partial } else { state.result().status };
-            *result = self
-                .summarized(AgentRunResult { open, status, ..with_journal(state.result(), turn) }, state.has_acted());
+            let stopped = AgentRunResult { open, status, ..with_journal(state.result(), turn) };
+            result = Arc::new(self.summarized(stopped, state.has_acted()));
         }
         if let Some(lingering) = turn.lingering.get() {
             lingering.close();
@@ -196,7 +193,7 @@ impl QueuedTurn {
     }
 
     /// Leaves in the journal what the turn's last write is to store, and gives the result that it stands for.
-    fn close(&self, state: &TurnState, turn: &SharedTurn, fitter: &Fitter) -> Box<AgentRunResult> {
+    fn close(&self, state: &TurnState, turn: &SharedTurn, fitter: &Fitter) -> Arc<AgentRunResult> {
         let (result, journal) = (state.result(), &turn.journal);
         if let Some(fragment) = state.fragment() {
             journal.add_reply(Message::assistant(fragment).interrupted());
@@ -207,7 +204,7 @@ impl QueuedTurn {
         result.warnings = self.request.tool_warnings();
         fitter.conclude(&result);
         journal.conclude(&mut result, turn.meter.spend());
-        let result = Box::new(self.summarized(result, state.has_acted()));
+        let result = Arc::new(self.summarized(result, state.has_acted()));
         journal.close_reservation(&result);
         result
     }
