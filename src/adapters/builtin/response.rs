@@ -47,8 +47,11 @@ impl Response {
     /// The next chunk, if it needs no waiting. A host's body is not asked, since a dropped read could lose bytes.
     pub(super) fn arrived_chunk(&mut self) -> Option<Chunk> {
         let Self::Own(response, connection) = self else { return None };
-        connection.iter().for_each(ConnectionTask::advance);
-        next_chunk(response.body_mut()).now_or_never()
+        // Asking first also takes the reader's waker off the body, or the connection would wake a running task.
+        next_chunk(response.body_mut()).now_or_never().or_else(|| {
+            connection.as_ref()?.advance();
+            next_chunk(response.body_mut()).now_or_never()
+        })
     }
 
     /// The status and headers, with this body.
