@@ -6,6 +6,9 @@ use hashlink::LinkedHashMap;
 
 use crate::vocabulary::SessionKey;
 
+/// A list with no more room than this is not worth shrinking.
+const SMALL_LIST: usize = 256;
+
 /// Where a session stands. A lack of room takes them in this order.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum List {
@@ -51,7 +54,14 @@ impl<T> Lists<T> {
     }
 
     pub(super) fn remove(&mut self, key: &SessionKey) -> Option<T> {
-        self.0.iter_mut().filter(|list| !list.is_empty()).find_map(|list| list.remove(key))
+        self.0.iter_mut().filter(|list| !list.is_empty()).find_map(|list| {
+            let value = list.remove(key)?;
+            // A list keeps the nodes that it has lost, and the store's count of bytes does not see them.
+            if list.capacity() > (8 * list.len()).max(SMALL_LIST) {
+                list.shrink_to_fit();
+            }
+            Some(value)
+        })
     }
 
     /// Adds a session that is in no list, as the newest of this one.

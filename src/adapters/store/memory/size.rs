@@ -17,7 +17,14 @@ pub(in crate::adapters::store) fn of_messages(messages: &[Message]) -> usize {
 pub(super) fn of_state(state: &SessionState) -> usize {
     let threads = state.threads.values().map(|thread| MAP_NODE * size_of::<NativeThread>() + of_text(&thread.handle));
     let unfinished = state.unfinished.as_deref().map_or(0, of_record);
-    size_of_val(state) + state.user_model.as_deref().map_or(0, of_text) + threads.sum::<usize>() + unfinished
+    let choices = state.user_model.as_deref().map_or(0, of_text)
+        + state.auto_override.as_deref().map_or(0, of_box)
+        + state.pin.as_deref().map_or(0, of_box);
+    size_of_val(state) + choices + threads.sum::<usize>() + unfinished
+}
+
+fn of_box<T>(_: &T) -> usize {
+    ALLOCATION + size_of::<T>()
 }
 
 fn of_record(record: &TurnRecord) -> usize {
