@@ -53,7 +53,7 @@ pub(crate) enum Milestone {
 
 pub(crate) struct Life {
     pub(crate) setup: AttemptSetup,
-    /// Set once the handle is revoked, and only under the state's lock. It has no failure if the harness has stopped.
+    /// Set once the handle is revoked. It has no failure if the harness has stopped.
     revoked: SetOnce<Option<Failure>>,
     first_output: Notify,
     first_step: Notify,
@@ -106,7 +106,6 @@ impl Life {
 
     /// Revokes the handle, and returns the first reason that it was revoked for.
     pub(crate) fn revoke(&self, failure: Failure) -> Failure {
-        let _state = self.state.lock();
         let _ = self.revoked.set(Some(failure.clone()));
         self.check().err().unwrap_or(failure)
     }
@@ -123,7 +122,7 @@ impl Life {
     /// Resolves to true at the milestone, or to false if the attempt ends before it.
     pub(crate) async fn reaches(&self, milestone: Milestone) -> bool {
         let signal = if milestone == Milestone::FirstOutput { &self.first_output } else { &self.first_step };
-        self.check().is_ok() && race(signal.notified(), || self.ended()).await.is_ok()
+        self.check().and(self.turn().stop.check()).is_ok() && race(signal.notified(), || self.ended()).await.is_ok()
     }
 
     /// When the timers must be looked at again, or the timeout that has passed.
@@ -158,8 +157,9 @@ impl Life {
 
     /// Revokes the handle, now that the harness has stopped.
     pub(crate) fn close(&self) -> Closing {
-        let mut state = self.state.lock();
+        // Work that has seen the handle open holds the lock until its task is counted.
         let _ = self.revoked.set(None);
+        let mut state = self.state.lock();
         let open_request = state.watchdog.request_time(Instant::now());
         Closing { revoked_for: self.revoked.get().cloned().flatten(), tasks: state.tasks.take(), open_request }
     }
